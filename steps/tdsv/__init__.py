@@ -1,0 +1,3 @@
+"""Text-dependent speaker verification."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,37 @@
+"""The one error that users can cause, and how scripts show it."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+MOST_FAULTS_SHOWN = 50
+
+
+class TdsvError(Exception):
+    """A fault in the user's input. The message names the place, the cause and the remedy."""
+
+
+def refuse(faults: Sequence[str]) -> None:
+    """Raise one error that lists the faults, if there are any."""
+    if faults:
+        hidden = len(faults) - MOST_FAULTS_SHOWN
+        raise TdsvError("\n".join([*faults[:MOST_FAULTS_SHOWN], *([f"... and {hidden} more"] if hidden > 0 else [])]))
+
+
+def nearest(name: str, known: Sequence[str]) -> str:
+    """The end of a message about a misspelt name."""
+    close = get_close_matches(name, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from: {', '.join(known) or '(none is defined)'}"
+
+
+@contextmanager
+def plain_errors(status: int = 1) -> Iterator[None]:
+    """Wrap a script's body, so that users see no traceback for their own mistakes or a full disk."""
+    try:
+        yield
+    except (TdsvError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(status)
+    except KeyboardInterrupt:
+        sys.exit(130)

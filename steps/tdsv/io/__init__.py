@@ -1,0 +1,1 @@
+"""Files: audio, data directories, archives, settings and stored models."""

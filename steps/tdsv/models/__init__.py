@@ -1,0 +1,1 @@
+"""Acoustic models, one a module."""

@@ -1,0 +1,14 @@
+"""How a configurable part declares its settings and what it learns."""
+
+from dataclasses import field
+from typing import Any
+
+
+def setting(default: float, least: float, most: float = float("inf")) -> Any:
+    """A numeric setting, and the range outside which it is refused."""
+    return field(default=default, metadata={"range": (least, most)})
+
+
+def learned() -> Any:
+    """A field that training fills. It is no setting, and it is stored with the model."""
+    return field(init=False, repr=False, compare=False)

@@ -1,0 +1,1 @@
+"""Stage stamps, the lock and jobs."""

@@ -1,0 +1,1 @@
+"""Systems: train, extract, enroll and score."""
