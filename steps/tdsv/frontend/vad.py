@@ -1,0 +1,79 @@
+"""Voice activity detection from raw cepstra. Plain numpy, so that the step starts at once."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdsv.parts import setting
+
+FRAMES_PER_SECOND = 100
+DECIBEL = math.log(10) / 10  # in units of log energy
+KALDI_SILENCE = math.log(2**-23)  # the log energy that Kaldi gives a frame of zeros
+SILENCE_DEPTH = 100 * DECIBEL  # no microphone is this far below the loudest frame
+OVERLAP = 2  # frames beside digital silence whose windows reach into it
+FLOOR_FRAMES = 20 * FRAMES_PER_SECOND  # a call's noise changes, so its floor is found anew about this often
+
+
+def audible(raw: np.ndarray) -> np.ndarray:
+    """Which frames are clear of digital silence, such as padding or a gated line: (frames,)."""
+    energy = raw[:, 0]
+    loudest = energy.max(initial=-np.inf)
+    if not math.isfinite(loudest) or (loudest == energy.min() and loudest < 0):
+        return np.zeros(len(raw), bool)
+    sound = energy > loudest - SILENCE_DEPTH
+    return sound if sound.all() else ~_spread(~sound, 2 * OVERLAP + 1)[OVERLAP:-OVERLAP]
+
+
+def _spread(marks: np.ndarray, width: int) -> np.ndarray:
+    """Each mark also marks the next width - 1 places: (len(marks) + width - 1,)."""
+    return np.convolve(marks, np.ones(width, bool))
+
+
+def _quantile(values: np.ndarray, fraction: float) -> float:
+    """Many times quicker than np.quantile on short arrays."""
+    return float(np.sort(values)[int(fraction * len(values))]) if len(values) else math.inf
+
+
+@dataclass(frozen=True)
+class Vad(ABC):
+    """Subclass this, as a frozen dataclass whose fields are its settings, to bring your own detector."""
+
+    @abstractmethod
+    def voiced(self, raw: np.ndarray) -> np.ndarray:
+        """Which frames hold speech: bool (frames,), from raw (frames, cepstra) with the log energy in column 0."""
+
+
+@dataclass(frozen=True)
+class EnergyVad(Vad):
+    """Speech is energy that stays above the recording's own noise floor for longer than a click does."""
+
+    threshold: float = setting(0.2, 0, 1)  # the fraction of the way from the floor to the peak, in dB
+    range_db: float = setting(40.0, 1, 100)  # nothing further below the peak is speech
+    contrast_db: float = setting(
+        6.0, 0, 100
+    )  # a peak closer to the floor is steady noise; speech is half this above it
+    shortest_ms: float = setting(60.0, 10, 1000)  # a click spans three frames
+    margin_ms: float = setting(20.0, 0, 1000)  # kept either side, for weak consonants
+
+    def voiced(self, raw: np.ndarray) -> np.ndarray:
+        shortest, margin = (round(ms * FRAMES_PER_SECOND / 1000) for ms in (self.shortest_ms, self.margin_ms))
+        heard, starts = audible(raw), len(raw) - shortest + 1
+        if starts < 1:
+            return np.zeros(len(raw), bool)
+        energy = np.where(heard, raw[:, 0], -np.inf)
+        held = energy[:starts].copy()  # the level that is kept up for the shortest run, from each frame on
+        for lag in range(1, shortest):
+            np.minimum(held, energy[lag : lag + starts], out=held)
+        peak = _quantile(held[held > -np.inf], 0.995)
+
+        loud = np.zeros(starts, bool)
+        size = math.ceil(len(raw) / math.ceil(len(raw) / FLOOR_FRAMES))
+        for first in range(0, starts, size):
+            block = slice(first, first + size)
+            floor, contrast = _quantile(energy[block][heard[block]], 0.05), self.contrast_db * DECIBEL
+            if peak - floor >= contrast:
+                rise = max(self.threshold * (peak - floor), contrast / 2)
+                loud[block] = held[block] > max(floor + rise, peak - self.range_db * DECIBEL)
+        return _spread(loud, shortest + 2 * margin)[margin : margin + len(raw)] & heard

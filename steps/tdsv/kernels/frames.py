@@ -1,0 +1,86 @@
+"""Deltas, column selection and normalisation in one pass, a cepstrum's track at a time."""
+
+import numpy as np
+
+from tdsv.kernels import kernel
+
+REACH = 4  # frames either side that a second delta sees
+LEAST_VARIANCE = 1e-6
+
+
+@kernel
+def _deltas(track: np.ndarray, padded: np.ndarray, tracks: np.ndarray, first: int) -> None:
+    """Write a track and its two deltas to tracks[:, first:]. As in Kaldi, the track's ends are repeated."""
+    frames = len(track)
+    for t in range(REACH):
+        padded[t], padded[REACH + frames + t] = track[0], track[-1]
+    for t in range(frames):
+        padded[REACH + t] = track[t]
+    static, slope, curve = tracks[0, first:], tracks[1, first:], tracks[2, first:]
+    for t in range(frames):
+        static[t] = padded[t + 4]
+        slope[t] = np.float32(0.2) * (padded[t + 6] - padded[t + 2]) + np.float32(0.1) * (padded[t + 5] - padded[t + 3])
+    for t in range(frames):  # the slope's filter, convolved with itself
+        curve[t] = (
+            np.float32(0.04)
+            * (padded[t] + padded[t + 1] - padded[t + 3] - padded[t + 5] + padded[t + 7] + padded[t + 8])
+            + np.float32(0.01) * (padded[t + 2] + padded[t + 6])
+            - np.float32(0.1) * padded[t + 4]
+        )
+
+
+@kernel
+def _moments(track: np.ndarray, weights: np.ndarray) -> tuple[np.float32, np.float32]:
+    """Mean and variance under weights that add up to one."""
+    mean = variance = np.float32(0)
+    for t in range(len(track)):
+        mean += weights[t] * track[t]
+    for t in range(len(track)):
+        variance += weights[t] * (track[t] - mean) * (track[t] - mean)
+    return mean, variance
+
+
+@kernel
+def features(
+    raw: np.ndarray, audible: np.ndarray, voiced: np.ndarray, columns: np.ndarray, centre: bool, scale: bool
+) -> np.ndarray:
+    """Normalised features for every frame. columns: (3, cepstra), where each static and delta goes, or -1.
+
+    Each audible stretch has its own deltas, and the frames between are held at the quietest audible frame.
+    The moments are those of the voiced frames, or of all audible frames if fewer than two are voiced.
+    """
+    frames, cepstra = raw.shape
+    stretches = np.empty((frames, 2), np.int64)
+    count, speech, heard, quietest = 0, 0, 0, -1
+    for t in range(frames):
+        if audible[t]:
+            if t == 0 or not audible[t - 1]:
+                stretches[count, 0] = t
+                count += 1
+            stretches[count - 1, 1] = t + 1
+            speech, heard = speech + voiced[t], heard + 1
+            if quietest < 0 or raw[t, 0] < raw[quietest, 0]:
+                quietest = t
+    result = np.zeros((frames, columns.max() + 1), np.float32)
+    if not heard:
+        return result
+    weights = np.empty(frames, np.float32)
+    for t in range(frames):
+        weights[t] = (audible[t] & voiced[t]) / speech if speech > 1 else audible[t] / heard
+
+    padded, tracks = np.empty(frames + 2 * REACH, np.float32), np.zeros((3, frames), np.float32)
+    for cepstrum in range(cepstra):
+        background = raw[quietest, cepstrum]
+        for t in range(frames):
+            tracks[0, t] = background
+        for i in range(count):
+            _deltas(raw[stretches[i, 0] : stretches[i, 1], cepstrum], padded, tracks, stretches[i, 0])
+        for order in range(3):
+            if columns[order, cepstrum] >= 0:
+                track, column = tracks[order], result[:, columns[order, cepstrum]]
+                mean, variance = _moments(track, weights)
+                offset = mean if centre or order == cepstrum == 0 else np.float32(0)
+                factor = np.float32(1 / np.sqrt(max(variance, LEAST_VARIANCE)) if scale else 1.0)
+                for t in range(frames):
+                    column[t] = (track[t] - offset) * factor
+    return result
