@@ -1,0 +1,222 @@
+"""Any recording, segment or command's output, as one channel of float32 at the model's rate."""
+
+import io
+import os
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from tdsv.errors import TdsvError
+from tdsv.io.containers import Recording, opened
+
+LONGEST_UTTERANCE = 3600  # seconds
+LONGEST_RECORDING = 4 * 3600  # one that is cut into segments; it is decoded whole
+LONGEST_OVERSHOOT = 0.5  # of a segment past the end of its recording, as in Kaldi
+NEGLIGIBLE_POWER = 1e-4  # 40 dB down: what dither or a codec leaves in a silent or copied channel
+MOST_CHANNELS = 16
+FULL_SCALE = {"i2": 2.0**15, "i4": 2.0**31}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where an utterance's audio is."""
+
+    location: str  # an absolute path, or `command |`
+    start: float = 0  # seconds
+    end: float | None = None
+    channel: int | None = None  # from 0
+    directory: str | None = None  # where a command runs
+
+    @property
+    def is_command(self) -> bool:
+        return self.location.endswith("|")
+
+    @property
+    def recording(self) -> tuple[str, int | None, str | None, bool]:
+        """Equal for segments that one decoding serves."""
+        return self.location, self.channel, self.directory, self.start == 0 and self.end is None
+
+
+def read_audio(source: Source, rate: int) -> np.ndarray:
+    """(samples,) float32 in [-1, 1]. Silence and NaN are returned as they are."""
+    return _cut(source, *_decode(source, rate), rate)
+
+
+def read_many(sources: Iterable[Source], rate: int) -> Iterator[np.ndarray | TdsvError]:
+    """The audio of each source, or its fault. Consecutive segments of a recording share one decoding."""
+    for _, group in groupby(sources, lambda source: source.recording):
+        segments = list(group)
+        try:
+            samples, own_rate = _decode(segments[0], rate)
+        except TdsvError as error:
+            yield from [error] * len(segments)
+            continue
+        for source in segments:
+            try:
+                yield _cut(source, samples, own_rate, rate)
+            except TdsvError as error:
+                yield error
+
+
+def read_file(path: Path | str, rate: int, channel: int | None = None) -> np.ndarray:
+    """As `read_audio`, for a path that is never taken for a command."""
+    name = os.fspath(path)
+    with _open_file(name) as recording:
+        _check_header(recording.frames, recording.rate, rate, LONGEST_UTTERANCE, name)
+        return _at_rate(_one_channel(recording.decode(), channel, name), recording.rate, rate)
+
+
+def conform(
+    samples: np.ndarray, own_rate: int, rate: int, channel: int | None = None, name: str = "audio"
+) -> np.ndarray:
+    """As `read_audio`, for int16, int32 or float samples: (frames,), (frames, channels) or (channels, frames)."""
+    samples = np.asarray(samples)
+    if samples.dtype.kind != "f" and samples.dtype.str[1:] not in FULL_SCALE:
+        raise TdsvError(f"{name}: samples of type {samples.dtype} have no known scale; give int16, int32 or float")
+    if samples.ndim not in (1, 2) or (samples.ndim == 2 and min(samples.shape) > MOST_CHANNELS):
+        raise TdsvError(f"{name}: has shape {samples.shape}; give (frames,) or (frames, channels)")
+    if samples.ndim == 1:
+        samples = samples[:, None]
+    elif samples.shape[0] < samples.shape[1]:
+        samples = samples.T
+    _check_header(len(samples) if samples.size else 0, own_rate, rate, LONGEST_UTTERANCE, name)
+    return _at_rate(_one_channel(samples, channel, name), own_rate, rate)
+
+
+def check_audio(source: Source, rate: int) -> float | None:
+    """The source's length in seconds, or None for a command, which is not run. Raises what reading it would."""
+    [outcome] = check_many([source], rate)
+    if isinstance(outcome, TdsvError):
+        raise outcome
+    return outcome
+
+
+def check_many(sources: Iterable[Source], rate: int) -> Iterator[float | TdsvError | None]:
+    """`check_audio` for each source. Only headers are read, unless a recording's channels have to be compared."""
+    shapes: dict[object, tuple[int, int]] = {}
+    for source in sources:
+        try:
+            if source.is_command:
+                yield None
+                continue
+            if source.recording not in shapes:
+                with _open(source, rate) as recording:
+                    if (
+                        recording.channels > 1
+                        and not 0 <= (-1 if source.channel is None else source.channel) < recording.channels
+                    ):
+                        _one_channel(recording.decode(), source.channel, source.location)
+                    shapes[source.recording] = recording.frames, recording.rate
+            frames, own_rate = shapes[source.recording]
+            first, last = _span(source, frames, own_rate)
+            yield (last - first) / own_rate
+        except TdsvError as error:
+            yield error
+
+
+@contextmanager
+def _open(source: Source, rate: int) -> Iterator[Recording]:
+    name = source.location
+    with opened(io.BytesIO(_run(source)), name, piped=True) if source.is_command else _open_file(name) as recording:
+        whole = source.start == 0 and source.end is None
+        _check_header(recording.frames, recording.rate, rate, LONGEST_UTTERANCE if whole else LONGEST_RECORDING, name)
+        yield recording
+
+
+@contextmanager
+def _open_file(path: str) -> Iterator[Recording]:
+    try:
+        with open(path, "rb") as stream:
+            stream.raw.name = ""  # or soundfile would trust the extension
+            piped = not stream.seekable()
+            with opened(io.BytesIO(stream.read()) if piped else stream, path, piped) as recording:
+                yield recording
+    except OSError as error:
+        raise TdsvError(f"{path}: cannot be read: {error.strerror}; correct the path, or restore the file") from None
+
+
+def _run(source: Source) -> bytes:
+    command = ["bash", "-o", "pipefail", "-c", source.location[:-1]]
+    try:
+        done = subprocess.run(command, cwd=source.directory, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError as error:
+        raise TdsvError(f"{source.location}: cannot be run: {error}") from None
+    if done.returncode:
+        complaint = done.stderr.decode("utf-8", "replace").strip()[-500:] or "(nothing on stderr)"
+        raise TdsvError(f"{source.location} failed with status {done.returncode}: {complaint}; correct the command")
+    return done.stdout
+
+
+def _decode(source: Source, rate: int) -> tuple[np.ndarray, int]:
+    with _open(source, rate) as recording:
+        return _one_channel(recording.decode(), source.channel, source.location), recording.rate
+
+
+def _check_header(frames: int, own_rate: int, rate: int, longest: int, name: str) -> None:
+    if not own_rate >= rate:
+        raise TdsvError(
+            f"{name}: its rate of {own_rate} Hz is below the model's {rate} Hz; use a model of a lower rate"
+        )
+    if not frames:
+        raise TdsvError(f"{name}: is empty, with no samples; replace the recording")
+    _check_duration(frames / own_rate, longest, name)
+
+
+def _check_duration(seconds: float, longest: int, name: str) -> None:
+    if seconds >= longest:
+        raise TdsvError(f"{name}: lasts {seconds:.0f} s, and must be shorter than {longest} s; cut it into parts")
+
+
+def _one_channel(samples: np.ndarray, channel: int | None, name: str) -> np.ndarray:
+    """(frames, channels) to (frames,). Mono is taken whatever the channel: a command may have picked it already."""
+    count = samples.shape[1]
+    if count == 1:
+        return samples[:, 0]
+    if channel is not None:
+        if not 0 <= channel < count:
+            raise TdsvError(f"{name}: has no channel {channel}; set the channel to one from 0 to {count - 1}")
+        return samples[:, channel]
+    with np.errstate(all="ignore"):  # NaN samples compare as equal, and are judged later
+        powers = np.array([column.var() for column in samples.T])
+        loudest = samples[:, powers.argmax()]
+        floor = NEGLIGIBLE_POWER * powers.max()
+        for column, power in zip(samples.T, powers, strict=True):
+            if power > floor and np.subtract(column, loudest, dtype=np.float32).var() > floor:
+                raise TdsvError(f"{name}: its {count} channels differ; set the channel to use (0 is the first)")
+    return loudest
+
+
+def _span(source: Source, frames: int, own_rate: int) -> tuple[int, int]:
+    """A segment's first sample, and the one after its last."""
+    seconds = frames / own_rate
+    end = seconds if source.end is None else source.end
+    if not 0 <= source.start < min(end, seconds) or end > seconds + LONGEST_OVERSHOOT + 1e-9:
+        raise TdsvError(
+            f"{source.location}: lasts {seconds:.2f} s, so has no segment from {source.start:g} to {end:g} s; "
+            "correct the times in segments"
+        )
+    _check_duration(min(end, seconds) - source.start, LONGEST_UTTERANCE, source.location)
+    return round(source.start * own_rate), min(round(end * own_rate), frames)
+
+
+def _cut(source: Source, samples: np.ndarray, own_rate: int, rate: int) -> np.ndarray:
+    return _at_rate(samples[slice(*_span(source, len(samples), own_rate))], own_rate, rate)
+
+
+def _at_rate(samples: np.ndarray, own_rate: int, rate: int) -> np.ndarray:
+    audio = samples.astype(np.float32)
+    if samples.dtype.kind == "i":
+        audio *= 1 / FULL_SCALE[samples.dtype.str[1:]]
+        if own_rate == rate:
+            return audio
+    if own_rate != rate:
+        import soxr
+
+        audio = soxr.resample(audio, own_rate, rate)
+    peak = np.abs(audio).max(initial=0)
+    return audio / peak if 1 < peak < np.inf else audio  # clipping would distort it

@@ -1,0 +1,36 @@
+"""Writing files whole, and finding the files that tables name."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+
+@contextmanager
+def written_whole(path: Path | str, mode: str = "w", permissions: int | None = None) -> Iterator[IO[Any]]:
+    """Open a file ("w" for UTF-8 text, or "wb") that takes its name only once all of it is written."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.tmp")
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if permissions is None else permissions)
+    try:
+        with open(descriptor, mode, encoding=None if "b" in mode else "utf-8") as stream:
+            yield stream
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def caller_dir() -> str:
+    """Where the user ran the command. As in Kaldi, relative paths and commands in tables start there."""
+    return os.path.abspath(os.environ.get("TDSV_CALLER_DIR", "."))
+
+
+def locate(name: str, table: Path) -> str:
+    """The absolute path of a file that a table names: from the caller's directory, the table's, or the one above."""
+    if os.path.isabs(name):
+        return name
+    folder = os.path.dirname(os.path.abspath(table))
+    candidates = [os.path.join(base, name) for base in (caller_dir(), folder, os.path.dirname(folder))]
+    return next(filter(os.path.exists, candidates), candidates[0])

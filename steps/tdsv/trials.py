@@ -1,0 +1,24 @@
+"""A list of trials, and the four classes that a trial can belong to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CLASSES = ("genuine", "playback", "sly", "naive")
+GENUINE, PLAYBACK, SLY, NAIVE = range(4)  # 2 * (another speaker) + (a wrong text)
+NONTARGET = 4  # labelled nontarget, class unknown
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Trials:
+    """One row for each line of `trials`, in the file's order."""
+
+    models: list[str]  # the names that occur, sorted
+    tests: list[str]
+    model: np.ndarray  # (trials,) int32, into models
+    test: np.ndarray  # (trials,) int32, into tests
+    kind: np.ndarray  # (trials,) int8: a class, NONTARGET or UNLABELLED
+
+    def __len__(self) -> int:
+        return len(self.kind)
