@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -106,10 +107,7 @@ def check_many(sources: Iterable[Source], rate: int) -> Iterator[float | TdsvErr
                 continue
             if source.recording not in shapes:
                 with _open(source, rate) as recording:
-                    if (
-                        recording.channels > 1
-                        and not 0 <= (-1 if source.channel is None else source.channel) < recording.channels
-                    ):
+                    if recording.channels > 1 and source.channel not in range(recording.channels):
                         _one_channel(recording.decode(), source.channel, source.location)
                     shapes[source.recording] = recording.frames, recording.rate
             frames, own_rate = shapes[source.recording]
@@ -132,7 +130,7 @@ def _open(source: Source, rate: int) -> Iterator[Recording]:
 def _open_file(path: str) -> Iterator[Recording]:
     try:
         with open(path, "rb") as stream:
-            stream.raw.name = ""  # or soundfile would trust the extension
+            cast(io.FileIO, stream.raw).name = ""  # or soundfile would trust the extension
             piped = not stream.seekable()
             with opened(io.BytesIO(stream.read()) if piped else stream, path, piped) as recording:
                 yield recording
@@ -163,7 +161,7 @@ def _check_header(frames: int, own_rate: int, rate: int, longest: int, name: str
             f"{name}: its rate of {own_rate} Hz is below the model's {rate} Hz; use a model of a lower rate"
         )
     if not frames:
-        raise TdsvError(f"{name}: is empty, with no samples; replace the recording")
+        raise TdsvError(f"{name}: is empty or truncated, with no samples; replace the recording")
     _check_duration(frames / own_rate, longest, name)
 
 

@@ -1,4 +1,4 @@
-"""Decoding audio files by their content. libsndfile reads truncated ones silently short, so lengths are checked here."""
+"""Decoding audio by its content. libsndfile reads truncated files silently short, so lengths are checked here."""
 
 import io
 import re
@@ -12,6 +12,8 @@ import numpy as np
 from tdsv.errors import TdsvError
 
 UNKNOWN_LENGTH = 0x7FFFF000  # a program that writes WAV to a pipe leaves 0, or a length from here up
+UNKNOWN_AIFF_LENGTH = 0x7F000000
+UNKNOWN_FRAMES = 2**63 - 1  # libsndfile's count for FLAC that was written to a pipe
 PCM = 1
 
 
@@ -31,6 +33,8 @@ def opened(stream: BinaryIO, name: str, piped: bool = False) -> Iterator[Recordi
         raise TdsvError(f"{name}: is empty; replace the recording")
     if magic.startswith(b"NIST_1A"):
         _check_sphere(stream, size, name)
+    elif magic.startswith(b"FORM") and (declared := int.from_bytes(magic[4:8], "big")) < UNKNOWN_AIFF_LENGTH:
+        _check_length(size - 8, declared, name)
     elif magic.startswith(b"RIFF") and magic.endswith(b"WAVE"):
         (coding, channels, rate, bits), start, declared = _wav_header(stream, name)
         present = size - start
@@ -65,6 +69,8 @@ def _by_libsndfile(stream: BinaryIO, name: str) -> Iterator[Recording]:
     stream.seek(0)
     try:
         with soundfile.SoundFile(stream) as sound:
+            if sound.frames >= UNKNOWN_FRAMES:
+                raise TdsvError(f"{name}: is truncated, or does not give its length; convert or pipe it as WAV")
             if sound.format == "FLAC" and sound.frames:  # a truncated one fails to seek to its last sample
                 sound.seek(sound.frames - 1)
                 sound.seek(0)

@@ -124,7 +124,7 @@ class _Reader:
 
         prompts, present = text | asked, set(speakers.values())
         genders = {key: validate.GENDERS.get(value.lower(), "") for key, value in tables["spk2gender"].items()}
-        trials = self._trials(tables, sources, enroll, text, prompts) if role in ("dev", "eval") else None
+        trials = self._trials(tables, role, sources, enroll, text, prompts) if role in ("dev", "eval") else None
         return DataDir(
             path.absolute(),
             sources,
@@ -163,6 +163,7 @@ class _Reader:
     def _trials(
         self,
         tables: Tables,
+        role: str,
         sources: dict[str, Source],
         enroll: dict[str, tuple[str, ...]],
         text: dict[str, Words],
@@ -176,7 +177,9 @@ class _Reader:
             return None
         self.leaks += self_enrolled(path, trials, lines, enroll, {key: sources.get(key, key) for key in utterances})
         asked = prompts if self.task == "digits" else None
-        return with_classes(path, trials, lines, enroll, tables["utt2spk"], text, asked, self.faults)
+        # Kaldi's way to say that a speaker is unknown is to name the speaker after the utterance.
+        speakers = {key: speaker for key, speaker in tables["utt2spk"].items() if speaker != key or role == "dev"}
+        return with_classes(path, trials, lines, enroll, speakers, text, asked, self.faults)
 
     def _check_audio(self, listing: Table, sources: dict[str, Source]) -> tuple[dict[str, float], dict[str, str]]:
         outcomes = dict(zip(sources, check_many(sources.values(), self.rate), strict=True))

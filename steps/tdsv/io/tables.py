@@ -52,7 +52,7 @@ def read_table(path: Path, faults: list[str], form: str = "key value...") -> Tab
         key = words[0]
         value = line.strip()[len(key) :].lstrip()
         if not least <= len(words) <= most:
-            faults.append(f"{path}:{number}: expected `{form}` separated by spaces, found {line.strip()[:80]!r}")
+            faults.append(f"{path}:{number}: cannot read {line.strip()[:80]!r}; write `{form}`, separated by spaces")
         elif key not in table:
             table[key], table.lines[key] = value, number
         elif table[key].split() != words[1:]:

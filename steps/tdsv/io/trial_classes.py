@@ -27,8 +27,7 @@ def with_classes(
     text_codes: dict[Hashable, int] = {}
     takes = [enroll[model] for model in trials.models]
     claimed = [speakers.get(utterances[0]) for utterances in takes]
-    # Kaldi's way to say that a speaker is unknown is to name the speaker after the utterance.
-    spoke = [None if speakers.get(test) == test else speakers.get(test) for test in trials.tests]
+    spoke = map(speakers.get, trials.tests)
     other_speaker, speaker_known = _differ(
         _coded(claimed, speaker_codes)[trials.model], _coded(spoke, speaker_codes)[trials.test]
     )

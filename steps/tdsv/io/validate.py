@@ -74,7 +74,8 @@ def speaker_faults(tables: Tables) -> Iterator[str]:
     for speaker, utterances in inverse.items():
         for utterance in utterances.split():
             if speakers.get(utterance, speaker) != speaker:
-                yield f"{inverse.at(speaker)}: utt2spk gives {utterance} to {speakers[utterance]}; correct or delete spk2utt"
+                cause = f"utt2spk gives {utterance} to {speakers[utterance]}, not {speaker}"
+                yield f"{inverse.at(speaker)}: {cause}; correct or delete spk2utt"
     for speaker, gender in genders.items():
         if gender.lower() not in GENDERS:
             yield f"{genders.at(speaker)}: speaker {speaker} has the gender {gender}; write m or f"
