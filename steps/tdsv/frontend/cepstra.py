@@ -9,8 +9,8 @@ import numpy as np
 
 from tdsv.errors import TdsvError
 from tdsv.frontend.filterbank import COMPRESSION, Filterbank
-from tdsv.frontend.quality import wiener_snr
-from tdsv.frontend.vad import KALDI_SILENCE, SILENCE_DEPTH, audible
+from tdsv.frontend.quality import lifter, wiener_snr
+from tdsv.frontend.vad import DECIBEL, KALDI_SILENCE, SILENCE_DEPTH, audible
 from tdsv.kernels.frames import features
 from tdsv.kernels.spectra import all_pole_cepstra
 from tdsv.parts import setting
@@ -103,13 +103,12 @@ class FrontEnd:
             cepstra = bank.dct @ logs[1:]
         else:
             cepstra = all_pole_cepstra(bank.autocorrelation @ np.exp(COMPRESSION * logs[1:]))
-        cepstra *= bank.lifter[:, None]
+        cepstra *= lifter(self.cepstra)[:, None]
         cepstra[0] = logs[0] + level
         silent = powers[0] <= LEAST_POWER
-        if silent.any():  # Kaldi's value, unless the recording is so quiet that this would pass for sound
-            cepstra[0, silent] = (
-                min(KALDI_SILENCE, cepstra[0].max() - SILENCE_DEPTH - 1) if not silent.all() else KALDI_SILENCE
-            )
+        cepstra[0, silent] = KALDI_SILENCE
+        if silent.any() and not silent.all():  # in a very quiet recording, Kaldi's value would pass for sound
+            cepstra[0, silent] = min(KALDI_SILENCE, cepstra[0, ~silent].max() - SILENCE_DEPTH - DECIBEL)
         return np.ascontiguousarray(cepstra.T)
 
 

@@ -9,7 +9,6 @@ from tdsv.errors import TdsvError
 from tdsv.frontend.vad import FRAMES_PER_SECOND
 from tdsv.kernels.spectra import PREEMPHASIS, band_powers
 
-LIFTER = 22
 COMPRESSION = 0.33333  # PLP's law from intensity to loudness, rounded as in Kaldi
 
 
@@ -89,8 +88,3 @@ class Filterbank:
         basis = 2 * cosines[:, 1:-1]
         basis[:, [0, -1]] += cosines[:, [0, -1]]  # the outer bands also stand for 0 Hz and the Nyquist frequency
         return (basis * loudness**COMPRESSION).astype(np.float32)
-
-    @cached_property
-    def lifter(self) -> np.ndarray:
-        """(cepstra,)"""
-        return (1 + LIFTER / 2 * np.sin(np.pi * np.arange(self.cepstra) / LIFTER)).astype(np.float32)

@@ -1,13 +1,26 @@
 """The digit paper's duration and SNR measures, and the reasons why a recording cannot be scored."""
 
 import math
+from functools import cache
 
 import numpy as np
 
-from tdsv.frontend.vad import FRAMES_PER_SECOND, audible
+from tdsv.frontend.vad import DECIBEL, FRAMES_PER_SECOND, audible, quantile, spread
 
 NOISE_SHARE = 0.1  # the quietest frames, whose mean spectrum is taken for the noise's
 LEAST_SNR_DB = -30.0
+LOUD_RANGE = 15 * DECIBEL  # only loud frames are judged, since the background colours the others
+LEAST_JUDGED = 15  # fewer loud frames prove nothing
+LEAST_VARIETY = 1.3  # noise and steady tones give 0.9 to 1.2; speech gives about 6, and a single word at least 1.6
+HELD_VARIETY = 8.0  # a series of held tones gives more; so does some speech
+MOST_SKEW = 1.0  # most tones give 1 to 2; speech gives about 0
+SHAPE_BANDS = 23
+
+
+@cache
+def lifter(cepstra: int) -> np.ndarray:
+    """The weights that Kaldi puts on cepstra: (cepstra,)."""
+    return (1 + 11 * np.sin(np.pi * np.arange(cepstra) / 22)).astype(np.float32)
 
 
 def speech_seconds(voiced: np.ndarray) -> float:
@@ -27,9 +40,11 @@ def wiener_snr(powers: np.ndarray, weights: np.ndarray, raw: np.ndarray) -> floa
     if not heard.all():
         powers, energy = powers[:, heard], energy[heard]
     quietest = energy.argsort()[: math.ceil(NOISE_SHARE * len(energy))]
-    noise = powers[:, quietest].sum(axis=1, keepdims=True) / len(quietest)
-    removed = np.minimum(noise / powers, 1)  # one minus the Wiener gain
-    signal, residual = (float(weights @ np.vecdot(share * share, powers)) for share in (1 - removed, removed))
+    noise = powers.take(quietest, axis=1).sum(axis=1, keepdims=True) / len(quietest)
+    # The gain is 1 - removed / power. The signal keeps its square of the power, and the residual (1 - gain) squared.
+    removed = np.minimum(powers, noise)
+    residual = float(weights @ np.vecdot(removed / powers, removed))
+    signal = float((weights @ powers - 2 * weights @ removed).sum()) + residual
     return 10 * math.log10(max(signal / residual, 10 ** (LEAST_SNR_DB / 10)))
 
 
@@ -45,4 +60,37 @@ def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float) -> str |
         return "no speech was found"
     if speech_seconds(speech) < least_seconds:
         return f"too little speech: {speech_seconds(speech):.2f} s, where {least_seconds:g} s is needed"
+    return _not_speech(raw, speech)
+
+
+def _not_speech(raw: np.ndarray, speech: np.ndarray) -> str | None:
+    """Both measures are ratios, so they serve PLP and MFCC alike. A doubtful recording passes."""
+    loud = speech & (raw[:, 0] > quantile(raw[speech, 0], 0.9) - LOUD_RANGE)
+    inner = ~spread(~loud, 2, 2)  # an abrupt edge spreads any sound over the whole spectrum
+    pairs = np.flatnonzero(inner[2:] & inner[:-2])
+    if len(pairs) < LEAST_JUDGED or raw.shape[1] < 9:
+        return None
+    # Speech moves from sound to sound. In noise, frames far apart differ no more than frames 20 ms apart.
+    envelope = raw.T[1:9]
+    early, late = envelope.take(pairs, axis=1), envelope.take(pairs + 2, axis=1)
+    near, far = early - late, early - early.sum(axis=1, keepdims=True) / len(pairs)
+    variety = 2 * (np.vecdot(far, far) / (np.vecdot(near, near) + 1e-9)).sum() / len(envelope)
+    if variety < LEAST_VARIETY:
+        return "not speech: the spectrum never changes, as in noise or a tone"
+    if variety > HELD_VARIETY and _skew(raw[pairs[:: len(pairs) // LEAST_JUDGED], :20]) > MOST_SKEW:
+        return "not speech: the spectrum is one narrow peak, as in tones or beeps"
     return None
+
+
+def _skew(raw: np.ndarray) -> float:
+    """The median skew of the log spectrum's values, without its tilt. One narrow peak raises it; formants do not."""
+    shape = raw[:, 2:] @ _cosines(raw.shape[1])
+    power = np.vecdot(shape, shape) + 1e-9
+    return math.sqrt(SHAPE_BANDS) * quantile(np.vecdot(shape * shape, shape) / power**1.5, 0.5)
+
+
+@cache
+def _cosines(cepstra: int) -> np.ndarray:
+    """From liftered cepstra, the third onward, to a log spectrum: (cepstra - 2, SHAPE_BANDS)."""
+    angles = np.pi / SHAPE_BANDS * np.outer(np.arange(cepstra), np.arange(SHAPE_BANDS) + 0.5)
+    return (np.cos(angles) / lifter(cepstra)[:, None])[2:]

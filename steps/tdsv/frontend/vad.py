@@ -12,6 +12,7 @@ FRAMES_PER_SECOND = 100
 DECIBEL = math.log(10) / 10  # in units of log energy
 KALDI_SILENCE = math.log(2**-23)  # the log energy that Kaldi gives a frame of zeros
 SILENCE_DEPTH = 100 * DECIBEL  # no microphone is this far below the loudest frame
+NOISE_RIPPLE = 3 * DECIBEL  # how far steady noise stays above its own floor
 OVERLAP = 2  # frames beside digital silence whose windows reach into it
 FLOOR_FRAMES = 20 * FRAMES_PER_SECOND  # a call's noise changes, so its floor is found anew about this often
 
@@ -19,19 +20,20 @@ FLOOR_FRAMES = 20 * FRAMES_PER_SECOND  # a call's noise changes, so its floor is
 def audible(raw: np.ndarray) -> np.ndarray:
     """Which frames are clear of digital silence, such as padding or a gated line: (frames,)."""
     energy = raw[:, 0]
-    loudest = energy.max(initial=-np.inf)
-    if not math.isfinite(loudest) or (loudest == energy.min() and loudest < 0):
+    loudest, quietest = float(energy.max(initial=-np.inf)), float(energy.min(initial=np.inf))
+    if not math.isfinite(loudest) or quietest == loudest < 0:
         return np.zeros(len(raw), bool)
-    sound = energy > loudest - SILENCE_DEPTH
-    return sound if sound.all() else ~_spread(~sound, 2 * OVERLAP + 1)[OVERLAP:-OVERLAP]
+    if quietest > loudest - SILENCE_DEPTH:
+        return np.ones(len(raw), bool)
+    return ~spread(energy <= loudest - SILENCE_DEPTH, OVERLAP, OVERLAP)
 
 
-def _spread(marks: np.ndarray, width: int) -> np.ndarray:
-    """Each mark also marks the next width - 1 places: (len(marks) + width - 1,)."""
-    return np.convolve(marks, np.ones(width, bool))
+def spread(marks: np.ndarray, before: int, after: int) -> np.ndarray:
+    """Extend each mark over so many frames before and after it: bool (frames,)."""
+    return np.correlate(marks, np.ones(before + 1 + after), "full")[before : before + len(marks)] > 0
 
 
-def _quantile(values: np.ndarray, fraction: float) -> float:
+def quantile(values: np.ndarray, fraction: float) -> float:
     """Many times quicker than np.quantile on short arrays."""
     return float(np.sort(values)[int(fraction * len(values))]) if len(values) else math.inf
 
@@ -51,9 +53,7 @@ class EnergyVad(Vad):
 
     threshold: float = setting(0.2, 0, 1)  # the fraction of the way from the floor to the peak, in dB
     range_db: float = setting(40.0, 1, 100)  # nothing further below the peak is speech
-    contrast_db: float = setting(
-        6.0, 0, 100
-    )  # a peak closer to the floor is steady noise; speech is half this above it
+    contrast_db: float = setting(9.0, 0, 100)  # a peak any closer to the floor is steady noise
     shortest_ms: float = setting(60.0, 10, 1000)  # a click spans three frames
     margin_ms: float = setting(20.0, 0, 1000)  # kept either side, for weak consonants
 
@@ -66,14 +66,20 @@ class EnergyVad(Vad):
         held = energy[:starts].copy()  # the level that is kept up for the shortest run, from each frame on
         for lag in range(1, shortest):
             np.minimum(held, energy[lag : lag + starts], out=held)
-        peak = _quantile(held[held > -np.inf], 0.995)
+        peak = quantile(held[held > -np.inf], 0.995)
 
-        loud = np.zeros(starts, bool)
+        onsets = np.zeros(len(raw), bool)
         size = math.ceil(len(raw) / math.ceil(len(raw) / FLOOR_FRAMES))
         for first in range(0, starts, size):
             block = slice(first, first + size)
-            floor, contrast = _quantile(energy[block][heard[block]], 0.05), self.contrast_db * DECIBEL
-            if peak - floor >= contrast:
-                rise = max(self.threshold * (peak - floor), contrast / 2)
-                loud[block] = held[block] > max(floor + rise, peak - self.range_db * DECIBEL)
-        return _spread(loud, shortest + 2 * margin)[margin : margin + len(raw)] & heard
+            onsets[:starts][block] = held[block] > self._level(energy[block], heard[block], peak)
+        return spread(onsets, margin, shortest - 1 + margin) & heard
+
+    def _level(self, energy: np.ndarray, heard: np.ndarray, peak: float) -> float:
+        """The log energy above which this part of a recording is speech."""
+        floor, lowest = quantile(energy[heard], 0.05), peak - self.range_db * DECIBEL
+        if peak - floor >= self.contrast_db * DECIBEL:
+            return max(floor + max(self.threshold * (peak - floor), NOISE_RIPPLE), lowest)
+        # Level sound in several pieces is what a noise gate let through, and has no floor to rise above.
+        pieces = heard[0] + np.count_nonzero(heard[1:] > heard[:-1])
+        return lowest if pieces > 1 else math.inf

@@ -116,34 +116,35 @@ def band_powers(
 
 
 @kernel
+def _subtract_product(total: np.ndarray, scale: np.float32, a: np.ndarray, b: np.ndarray) -> None:
+    for t in range(len(total)):
+        total[t] -= scale * a[t] * b[t]
+
+
+@kernel
 def all_pole_cepstra(lags: np.ndarray) -> np.ndarray:
-    """Cepstra of the all-pole models with these autocorrelations: (1 + order, frames) both. Row 0 is left zero."""
+    """Cepstra of the all-pole models with these autocorrelations: (1 + order, frames) both. Row 0 means nothing."""
     size, frames = lags.shape
-    poles = np.empty((size, frames), np.float32)  # row i: the coefficient of z^-i in the inverse filter
-    cepstra = np.zeros((size, frames), np.float32)
+    one = np.float32(1)
+    poles = -lags  # row i becomes the coefficient of z^-i in the inverse filter
     error = lags[0].copy()
     for i in range(1, size):  # Levinson and Durbin's recursion
         reflection = poles[i]
-        for t in range(frames):
-            reflection[t] = -lags[i, t]
         for j in range(1, i):
-            for t in range(frames):
-                reflection[t] -= poles[j, t] * lags[i - j, t]
+            _subtract_product(reflection, one, poles[j], lags[i - j])
         for t in range(frames):
             reflection[t] /= error[t]
-            error[t] *= max(np.float32(1) - reflection[t] * reflection[t], np.float32(1e-5))
+            error[t] *= max(one - reflection[t] * reflection[t], np.float32(1e-5))
         for j in range(1, (i + 1) // 2):
+            early, late = poles[j], poles[i - j]
             for t in range(frames):
-                early, late = poles[j, t], poles[i - j, t]
-                poles[j, t], poles[i - j, t] = early + reflection[t] * late, late + reflection[t] * early
+                early[t], late[t] = early[t] + reflection[t] * late[t], late[t] + reflection[t] * early[t]
         if i % 2 == 0:
+            middle = poles[i // 2]
             for t in range(frames):
-                poles[i // 2, t] *= np.float32(1) + reflection[t]
-    for i in range(1, size):
-        for t in range(frames):
-            cepstra[i, t] = -poles[i, t]
+                middle[t] *= one + reflection[t]
+    cepstra = -poles
+    for i in range(2, size):
         for j in range(1, i):
-            share = np.float32(j / i)
-            for t in range(frames):
-                cepstra[i, t] -= share * cepstra[j, t] * poles[i - j, t]
+            _subtract_product(cepstra[i], np.float32(j / i), cepstra[j], poles[i - j])
     return cepstra
