@@ -136,6 +136,8 @@ def _open_file(path: str) -> Iterator[Recording]:
                 yield recording
     except OSError as error:
         raise TdsvError(f"{path}: cannot be read: {error.strerror}; correct the path, or restore the file") from None
+    except UnicodeEncodeError:
+        raise TdsvError(f"{path}: this locale cannot spell the path; set PYTHONUTF8=1") from None
 
 
 def _run(source: Source) -> bytes:
