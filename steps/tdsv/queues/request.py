@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,15 +14,20 @@ COMMON_OPTIONS = ("config", "gpu", "grace", "max_jobs_run", "mem", "num_threads"
 LEAST_VALUES = {"grace": 0, "max_jobs_run": 1, "num_threads": 1}
 FLAG_VALUE_COUNTS = {"-V": 0, "-pe": 2}  # any other scheduler flag takes one value
 OPERATOR = re.compile(r"\|[|&]?|&&?|[;(){}!]|(\d?<|[\d&]?>>?)(&\d|[\w./+-]*)")
+SIGNAL_HINTS: dict[int, str] = {
+    signal.SIGKILL: " (killed, perhaps for lack of memory)",
+    signal.SIGTERM: " (terminated or cancelled)",
+    signal.SIGUSR2: " (cancelled, or over a limit)",
+}
 TAIL_LINES = 20
 TAIL_BYTES = 8000
 
-# The command is written to the log by printf, and runs in a subshell so that an `exit` still leaves a footer.
+# The command runs in a subshell, so that an `exit` or a syntax error in it still leaves a footer.
 SCRIPT = """\
 exec >{log} 2>&1 </dev/null || exit
 printf '# %s\\n' {quoted} "Running on $HOSTNAME" "Started at $(date)" ''
 SECONDS=0
-( set -o pipefail; eval {quoted} )
+( eval {quoted} )
 status=$?
 echo "# Accounting: time=$SECONDS threads={threads}"
 echo "# Ended (code $status) at $(date), elapsed time $SECONDS seconds"
@@ -74,10 +80,9 @@ class Request(NamedTuple):
 
     def check(self, task: int, status: int) -> None:
         """Raise unless the status is 0. For a signal, Python gives its negative and bash adds 128."""
-        if status in (-9, 128 + 9):
-            raise self.failure(task, "was killed (SIGKILL), perhaps for lack of memory")
+        status = 128 - status if status < 0 else status
         if status:
-            raise self.failure(task, f"failed with status {status if status > 0 else 128 - status}")
+            raise self.failure(task, f"failed with status {status}{SIGNAL_HINTS.get(status - 128, '')}")
 
 
 def parse_request(arguments: Sequence[str]) -> Request:
