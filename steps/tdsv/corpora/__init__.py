@@ -1,0 +1,1 @@
+"""What the preparers in local/ share: raw corpora in, data directories out."""

@@ -1,0 +1,135 @@
+"""Utterances, enrolments and tests become Kaldi data directories with labelled trials."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from tdsv.errors import TdsvError
+from tdsv.io.files import written_whole
+from tdsv.io.tables import write_tables
+from tdsv.trials import CLASSES
+
+SETS = ("train", "dev", "eval")
+TAKES = 3  # utterances that enrol a model, in both papers
+Words = tuple[str, ...]
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One utterance of a data directory. What is not known is empty."""
+
+    name: str
+    speaker: str
+    location: str  # as in wav.scp
+    words: Words = ()
+    gender: str = ""
+    session: str = ""
+    prompt: Words = ()  # only where it differs from the words
+    segment: str = ""  # `recording start end`
+
+
+@dataclass
+class Protocol:
+    """Every model meets every test of its gender."""
+
+    entries: list[Entry] = field(default_factory=list)
+    models: dict[str, list[Entry]] = field(default_factory=dict)
+    tests: list[Entry] = field(default_factory=list)
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def split_speakers(genders: Mapping[str, str], seed: int) -> dict[str, str]:
+    """Each speaker's set. Of each gender, dev and eval get 30% each, and two at least, so that impostors exist."""
+    rng = np.random.default_rng(seed)
+    sets = {}
+    for gender, speakers in grouped(sorted(genders), genders.__getitem__).items():
+        held_out = max(2, round(0.3 * len(speakers)))
+        if len(speakers) < 2 * held_out + 2:
+            who = f"speakers of gender {gender}" if gender else "speakers"
+            remedy = "add speakers, or leave the genders out" if gender else "add speakers"
+            raise TdsvError(f"{len(speakers)} usable {who} are too few: train, dev and eval need two each; {remedy}")
+        roles = ["dev", "eval"] * held_out + ["train"] * (len(speakers) - 2 * held_out)
+        sets |= {speakers[index]: role for index, role in zip(rng.permutation(len(speakers)), roles, strict=True)}
+    return sets
+
+
+def count_trials(protocol: Protocol, task: str) -> Counter[tuple[str, str]]:
+    """The number of trials by gender and class."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for gender, tests in grouped(protocol.tests, lambda test: test.gender).items():
+        models = [takes[0] for takes in protocol.models.values() if takes[0].gender == gender]
+        by_speaker = Counter(model.speaker for model in models)
+        by_text = Counter(_text_key(model, task) for model in models)
+        by_both = Counter((model.speaker, _text_key(model, task)) for model in models)
+        for test in tests:
+            text = _text_key(test, task)
+            genuine = by_both[test.speaker, text]
+            playback, sly = by_speaker[test.speaker] - genuine, by_text[text] - genuine
+            numbers = genuine, playback, sly, len(models) - genuine - playback - sly
+            counts.update({(gender, name): number for name, number in zip(CLASSES, numbers, strict=True)})
+    return counts
+
+
+def write_corpus(out: Path, protocols: Mapping[str, Protocol], task: str) -> None:
+    """Write a data directory for each set; dev and eval get trials."""
+    for name, protocol in protocols.items():
+        summary = f"{len({entry.speaker for entry in protocol.entries})} speakers, {len(protocol.entries)} utterances"
+        if name in ("dev", "eval"):
+            _write_trials(out / name / "trials", protocol, task)
+            summary += f", {len(protocol.models)} models, {count_trials(protocol, task).total()} trials"
+        write_set(out / name, protocol)
+        print(f"{out / name}: {summary}")
+
+
+def write_set(path: Path, protocol: Protocol) -> None:
+    entries = protocol.entries
+    by_speaker = grouped(entries, lambda entry: entry.speaker)
+    prompted = any(entry.prompt for entry in entries)
+    tables = {
+        "utt2spk": {entry.name: entry.speaker for entry in entries},
+        "spk2utt": {speaker: " ".join(sorted(entry.name for entry in own)) for speaker, own in by_speaker.items()},
+        "text": {entry.name: " ".join(entry.words) for entry in entries if entry.words},
+        "prompts": {entry.name: " ".join(entry.prompt or entry.words) for entry in entries if prompted},
+        "spk2gender": {entry.speaker: entry.gender for entry in entries if entry.gender},
+        "utt2session": {entry.name: entry.session for entry in entries if entry.session},
+        "segments": {entry.name: entry.segment for entry in entries if entry.segment},
+        "enroll": {model: " ".join(take.name for take in takes) for model, takes in protocol.models.items()},
+        # Last, since a directory without it passes for no data directory.
+        "wav.scp": {(entry.segment or entry.name).split()[0]: entry.location for entry in entries},
+    }
+    write_tables(path, {name: table for name, table in tables.items() if table})
+
+
+def _text_key(entry: Entry, task: str) -> Hashable:
+    """Equal for a model and a test when the test says the right text."""
+    return entry.words if task == "passphrase" else bool(entry.prompt)
+
+
+def _write_trials(path: Path, protocol: Protocol, task: str) -> None:
+    """One model's lines at a time, made by one join, since there may be many millions."""
+    tests = grouped(sorted(protocol.tests, key=lambda test: test.name), lambda test: test.gender)
+    nontargets = {gender: [f"{test.name} nontarget\n" for test in own] for gender, own in tests.items()}
+    rows = {gender: _rows_by_claim(own, task) for gender, own in tests.items()}
+    with written_whole(path) as stream:
+        for model, (take, *_) in sorted(protocol.models.items()):
+            if take.gender in tests:
+                ends = nontargets[take.gender].copy()
+                for row in rows[take.gender].get((take.speaker, _text_key(take, task)), ()):
+                    ends[row] = f"{tests[take.gender][row].name} target\n"
+                stream.write(f"{model} " + f"{model} ".join(ends))
+
+
+def _rows_by_claim(tests: Sequence[Entry], task: str) -> dict[tuple[str, Hashable], list[int]]:
+    return grouped(range(len(tests)), lambda row: (tests[row].speaker, _text_key(tests[row], task)))
