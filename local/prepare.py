@@ -30,4 +30,4 @@ with plain_errors():
         raise TdsvError("an4 is an out-of-domain set: run local/an4.py data/an4, then give --ood-data data/an4")
     if args.name not in known:
         raise TdsvError(f"no corpus is called {args.name}; {nearest(args.name, sorted(known))}")
-    os.execv(sys.executable, [sys.executable, *known[args.name], *args.rest])
+    os.execv(sys.executable, [sys.executable, *map(str, known[args.name]), *args.rest])

@@ -8,7 +8,7 @@ results are labelled as synthetic.
 from dataclasses import replace
 
 from tdsv.corpora.options import add_preparer_arguments, at_least, plain_parser
-from tdsv.corpora.preparation import prepare_once
+from tdsv.corpora.preparation import Writer, prepare_once
 from tdsv.errors import plain_errors
 
 parser = plain_parser(__doc__)
@@ -26,14 +26,14 @@ if args.wrong_prompts and args.task != "digits":
     parser.error("--wrong-prompts needs --task digits")
 
 
-def generate() -> None:
+def plan() -> Writer:
     from tdsv.corpora.synthetic import SyntheticCorpus, shape_of
 
     shape = shape_of(args.shape, args.task)
     shape = replace(shape, sessions=args.sessions or shape.sessions, tests=args.tests or shape.tests)
     shape = shape.with_speakers(args.speakers or sum(shape.shares))
-    SyntheticCorpus(args.out, args.task, shape, args.seed, args.wrong_prompts).write(args.nj)
+    return lambda: SyntheticCorpus(args.out, args.task, shape, args.seed, args.wrong_prompts).write(args.nj)
 
 
 with plain_errors():
-    prepare_once(args.out, vars(args), ("train", "dev", "eval", "ood", "wav", "synthetic"), generate)
+    prepare_once(args.out, vars(args), ("train", "dev", "eval", "ood", "wav", "synthetic"), plan)

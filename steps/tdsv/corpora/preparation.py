@@ -11,10 +11,16 @@ from tdsv.errors import refuse
 from tdsv.io.files import written_whole
 
 LOCK, MADE, FINISHED = ".lock", ".made", ".finished"
+Writer = Callable[[], None]
 
 
-def prepare_once(out: Path, arguments: Mapping[str, object], entries: Sequence[str], fill: Callable[[], None]) -> None:
-    """Call `fill`, which makes `entries` in `out`, unless it has already run to its end with these arguments."""
+def prepare_once(
+    out: Path, arguments: Mapping[str, object], entries: Sequence[str], plan: Callable[[], Writer]
+) -> None:
+    """Make `entries` in `out`, unless that has been finished with these arguments.
+
+    `plan` reads the input and returns what writes the entries, so that bad input leaves an earlier preparation whole.
+    """
     settings = {name: value for name, value in arguments.items() if name != "nj"}
     stamp = json.dumps({**settings, "out": out, "version": __version__}, default=str, sort_keys=True)
     if not _finished(out, stamp, entries):
@@ -22,12 +28,18 @@ def prepare_once(out: Path, arguments: Mapping[str, object], entries: Sequence[s
         with open(out / LOCK, "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not _finished(out, stamp, entries):
+                write = plan()
                 _claim(out, entries)
-                fill()
+                write()
                 with written_whole(out / FINISHED) as stream:
                     stream.write(stamp)
                 return
     print(f"{out} is already prepared")
+
+
+def made_in(out: Path) -> list[Path]:
+    """What an earlier preparation put there, and the next one will replace."""
+    return [path for path in sorted(out.glob("*")) if path.name in _text(out / MADE).splitlines()]
 
 
 def _finished(out: Path, stamp: str, entries: Sequence[str]) -> bool:
@@ -36,13 +48,13 @@ def _finished(out: Path, stamp: str, entries: Sequence[str]) -> bool:
 
 def _claim(out: Path, entries: Sequence[str]) -> None:
     """Remove what an earlier preparation made, and nothing else."""
-    made = [path for path in sorted(out.iterdir()) if path.name in _text(out / MADE).splitlines()]
+    made = made_in(out)
     foreign = [out / entry for entry in entries if (out / entry).exists() and out / entry not in made]
     refuse([f"{path}: exists, and no preparer made it; move it away, or choose another directory" for path in foreign])
     (out / FINISHED).unlink(missing_ok=True)
     folders = [path for path in made if path.is_dir() and not path.is_symlink()]
-    for folder in folders:
-        (folder / "wav.scp").unlink(missing_ok=True)  # so that a half-removed set is no data directory
+    for listing in [folder / "wav.scp" for folder in folders] + [path for path in made if path.name == "wav.scp"]:
+        listing.unlink(missing_ok=True)  # first, so that a half-removed set is no data directory
     for folder in folders:
         shutil.rmtree(folder)
     for path in made:

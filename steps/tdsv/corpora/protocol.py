@@ -15,6 +15,7 @@ from tdsv.trials import CLASSES
 
 SETS = ("train", "dev", "eval")
 TAKES = 3  # utterances that enrol a model, in both papers
+TEST_WORDS = 5
 Words = tuple[str, ...]
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -32,6 +33,10 @@ class Entry:
     session: str = ""
     prompt: Words = ()  # only where it differs from the words
     segment: str = ""  # `recording start end`
+
+    @property
+    def recording(self) -> str:
+        return (self.segment or self.name).split()[0]
 
 
 @dataclass
@@ -53,7 +58,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 def split_speakers(genders: Mapping[str, str], seed: int) -> dict[str, str]:
     """Each speaker's set. Of each gender, dev and eval get 30% each, and two at least, so that impostors exist."""
     rng = np.random.default_rng(seed)
-    sets = {}
+    sets: dict[str, str] = {}
     for gender, speakers in grouped(sorted(genders), genders.__getitem__).items():
         held_out = max(2, round(0.3 * len(speakers)))
         if len(speakers) < 2 * held_out + 2:
@@ -107,7 +112,7 @@ def write_set(path: Path, protocol: Protocol) -> None:
         "segments": {entry.name: entry.segment for entry in entries if entry.segment},
         "enroll": {model: " ".join(take.name for take in takes) for model, takes in protocol.models.items()},
         # Last, since a directory without it passes for no data directory.
-        "wav.scp": {(entry.segment or entry.name).split()[0]: entry.location for entry in entries},
+        "wav.scp": {entry.recording: entry.location for entry in entries},
     }
     write_tables(path, {name: table for name, table in tables.items() if table})
 

@@ -43,9 +43,9 @@ TARGETS, ROWS = np.array(list(PHONES.values())), {phone: row for row, phone in e
 DIGIT_PHONES = ("zIro", "wAn", "tu", "Tri", "fOr", "faiv", "sIks", "sEvAn", "eit", "nain")
 BANDWIDTHS = np.array([70.0, 100, 150, 220])
 # Standard deviations of the logarithms of TARGETS' columns. They set how hard the corpus is.
-SPEAKER_SPREAD = np.array([0.04, 0.035, 0.03, 0.03, 0.05, 0.15, 0.2, 0.12])
+SPEAKER_SPREAD = np.array([0.055, 0.045, 0.04, 0.04, 0.06, 0.15, 0.2, 0.12])
 TAKE_SPREAD = np.array([0.04, 0.03, 0.02, 0.02, 0.04, 0.15, 0.2, 0.15])
-SESSION_DRIFT = 0.25  # as a share of the spread between speakers
+SESSION_DRIFT = 0.18  # as a share of the spread between speakers
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tdsv.corpora.protocol import SETS, TAKES, Entry, Protocol, Words, grouped, write_corpus
+from tdsv.corpora.protocol import SETS, TAKES, TEST_WORDS, Entry, Protocol, Words, grouped, write_corpus
 from tdsv.corpora.recording import Handset, for_each, seeded, write_wav
 from tdsv.corpora.synthesiser import Voice, made_up_words
 
 DIGITS = tuple("0123456789")
-TEST_DIGITS = 5
 OOD_SESSIONS, OOD_WORDS = 4, 16
 
 
@@ -126,7 +125,7 @@ class SyntheticCorpus:
 
 
 def _digit_string(rng: np.random.Generator) -> Words:
-    return tuple(rng.choice(DIGITS, TEST_DIGITS, replace=rng.random() < 0.3).tolist())
+    return tuple(rng.choice(DIGITS, TEST_WORDS, replace=rng.random() < 0.3).tolist())
 
 
 def _near_miss(said: Words, rng: np.random.Generator) -> Words:

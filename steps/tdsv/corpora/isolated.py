@@ -1,0 +1,110 @@
+"""Strings and pass-phrases joined from isolated words. A word's first takes enrol, and only the later ones test."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tdsv.corpora.description import Description
+from tdsv.corpora.protocol import SETS, TAKES, TEST_WORDS, Entry, Protocol, grouped, split_speakers, write_corpus
+from tdsv.corpora.raw import files_under
+from tdsv.corpora.recording import RATE, Handset, for_each, seeded, write_wav
+from tdsv.corpora.takes import as_id, find_takes, read_genders, read_takes
+from tdsv.errors import TdsvError, refuse
+from tdsv.words import vocabulary_of
+
+HANDSETS = 3  # that each take of a digit is played through
+DITHER = 1e-4  # so that pauses are not digital silence
+
+
+class JoinedCorpus:
+    """Making one reads the takes and plans the protocols; `write` joins the audio."""
+
+    def __init__(self, description: Description, folder: Path, out: Path, task: str) -> None:
+        self.description, self.out, self.task = description, out, task
+        files = files_under(folder)
+        paths = find_takes(description, files, folder)
+        found = sorted({label for own in paths.values() for label in own})
+        self.words = description.words or {label: as_id(label) for label in found}
+        self.phrase_words = (description.phrase_words or self.words) if task == "passphrase" else {}
+        self.spelling = self.words | self.phrase_words
+        self._check_words(found, folder)
+
+        takes = read_takes(paths, self.spelling, description.takes)
+        self.takes = {speaker: own for speaker, own in takes.items() if min(map(len, own.values())) > TAKES}
+        if lacking := [speaker for speaker in takes if speaker not in self.takes]:
+            cause = f"they lack {TAKES + 1} usable takes of every word"
+            print(f"warning: speakers {', '.join(lacking)} are left out: {cause}", file=sys.stderr)
+        if not self.takes:
+            raise TdsvError(f"{folder}: no speaker has {TAKES + 1} usable takes of every word; add takes or drop words")
+        self.genders = read_genders(description, self.takes, files, folder)
+
+        self.parts: dict[str, list[np.ndarray]] = {}  # by utterance
+        self.protocols = {role: Protocol() for role in SETS}
+        for speaker, role in sorted(split_speakers(self.genders, description.seed).items()):
+            add_speaker = self._add_strings if task == "digits" or role == "train" else self._add_phrases
+            add_speaker(self.protocols[role], speaker)
+        if task == "passphrase":
+            self.protocols["train"].models.clear()  # its strings are no pass-phrases
+
+    def write(self, threads: int) -> None:
+        entries = [entry for protocol in self.protocols.values() for entry in protocol.entries]
+        for_each(self._record, list(grouped(entries, lambda entry: entry.session or entry.name).values()), threads)
+        write_corpus(self.out, self.protocols, self.task)
+
+    def _check_words(self, found: list[str], folder: Path) -> None:
+        hint = f"its files have the labels {' '.join(found[:40])}; put a label such as 01 in quotes"
+        refuse([f"{folder}: holds no take of {label}; {hint}" for label in self.spelling if label not in found])
+        words = list(self.words.values())
+        if any(len(word) > 1 and word.isdecimal() for word in words) or len(vocabulary_of(words)) != len(words):
+            raise TdsvError(f"{' '.join(words)} would not read as separate words; give `words` lines of `label: word`")
+        if self.phrase_words and len(self.phrase_words) < max(2, self.description.phrase_length):
+            raise TdsvError("pass-phrases need two words at least, and as many as `phrase_length`; add words")
+
+    def _add_strings(self, protocol: Protocol, speaker: str) -> None:
+        rng, labels = seeded(self.description.seed, "text", speaker), list(self.words)
+        for copy in range(1, 1 + (HANDSETS if self.description.handsets else 1)):
+            enrolment = [self._join(speaker, f"e{copy}", rng.permutation(labels), take) for take in range(TAKES)]
+            protocol.models[f"{as_id(speaker)}_e{copy}"] = enrolment
+            tests = [
+                self._join(speaker, f"t{take + 1:02}-{copy}", string, take)
+                for take in range(TAKES, self._count(speaker))
+                for string in np.array_split(rng.permutation(labels), max(len(labels) // TEST_WORDS, 1))
+            ]
+            protocol.entries += enrolment + tests
+            protocol.tests += tests
+
+    def _add_phrases(self, protocol: Protocol, speaker: str) -> None:
+        labels = seeded(self.description.seed, "phrases").permutation(list(self.phrase_words))
+        length = self.description.phrase_length
+        phrases = [labels[start : start + length] for start in range(0, len(labels) - length + 1, length)]
+        for number, phrase in enumerate(phrases, 1):
+            enrolment = [self._join(speaker, "e", phrase, take) for take in range(TAKES)]
+            protocol.models[f"{as_id(speaker)}_p{number}"] = enrolment
+            protocol.entries += enrolment
+        said = phrases + [phrase[::-1] for phrase in phrases if length > 1]
+        for take in range(TAKES, self._count(speaker)):
+            tests = [self._join(speaker, f"t{take + 1:02}", phrase, take) for phrase in said]
+            protocol.entries += tests
+            protocol.tests += tests
+
+    def _count(self, speaker: str) -> int:
+        return min(map(len, self.takes[speaker].values()))
+
+    def _join(self, speaker: str, occasion: str, labels: Sequence[str] | np.ndarray, take: int) -> Entry:
+        who = as_id(speaker)
+        name = f"{who}_{occasion}_{len(self.parts):05}"
+        self.parts[name] = [self.takes[speaker][label][take] for label in labels]
+        words = tuple(self.spelling[label] for label in labels)
+        session = f"{who}_{occasion}" if self.description.handsets else ""
+        return Entry(name, who, f"{self.out}/wav/{who}/{name}.wav", words, self.genders[speaker], session)
+
+    def _record(self, session: list[Entry]) -> None:
+        rng = seeded(self.description.seed, "audio", session[0].name)
+        handset = Handset.draw(rng) if self.description.handsets else None
+        for entry in session:
+            pieces = [np.pad(word, rng.integers(RATE // 20, size=2)) for word in self.parts[entry.name]]
+            samples = np.pad(np.concatenate(pieces), rng.integers(RATE // 8, RATE // 3, size=2))
+            samples = 0.5 * samples / np.abs(samples).max() + rng.normal(0, DITHER, len(samples))
+            write_wav(entry.location, handset.record(samples, rng) if handset else samples)
