@@ -4,7 +4,7 @@ from dataclasses import field
 from typing import Any
 
 
-def setting(default: float, least: float, most: float = float("inf")) -> Any:
+def setting(default: float | None, least: float, most: float = float("inf")) -> Any:
     """A numeric setting, and the range outside which it is refused."""
     return field(default=default, metadata={"range": (least, most)})
 

@@ -22,3 +22,15 @@ class Trials:
 
     def __len__(self) -> int:
         return len(self.kind)
+
+    def subset(self, kept: np.ndarray) -> "Trials":
+        """The trials where `kept` is true."""
+        (models, model), (tests, test) = (
+            np.unique(side[kept], return_inverse=True) for side in (self.model, self.test)
+        )
+        names = [self.models[i] for i in models], [self.tests[i] for i in tests]
+        return Trials(*names, model.astype(np.int32), test.astype(np.int32), self.kind[kept])
+
+    def by_model(self) -> np.ndarray:
+        """The order in which score archives hold the trials: by model, and then as in the file."""
+        return np.argsort(self.model.astype(np.min_scalar_type(len(self.models))), kind="stable").astype(np.int32)

@@ -1,6 +1,9 @@
 """From `wav.scp`, `segments` and `reco2file_and_channel` to the audio of each utterance."""
 
 import math
+import os
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tdsv.io.audio import Source
@@ -51,3 +54,17 @@ def _segment(recording: Source, start: str, end: str, channel: str | None = None
         raise ValueError
     side = recording.channel if channel is None else int(channel)
     return replace(recording, start=first, end=None if last == -1 else last, channel=side)
+
+
+def files_of(sources: Iterable[Source]) -> list[str]:
+    """The files that the audio comes from, those that commands name included."""
+    files = set()
+    for source in sources:
+        if source.is_command:
+            words = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s|<>;'"]+)""", source.location)
+            files |= set(
+                filter(os.path.isfile, (os.path.join(source.directory or "", "".join(word)) for word in words))
+            )
+        else:
+            files.add(source.location)
+    return sorted(files)

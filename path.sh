@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# The environment of every script. Source it from the recipe's folder: . ./path.sh
+
+# `tdsv init` records its interpreter here. Left empty, a virtual environment is made on first use.
+tdsv_python=${TDSV_PYTHON:-}
+
+if [ -z "$tdsv_python" ]; then
+  tdsv_venv=$PWD/.venv
+  if [ ! -d "$tdsv_venv" ] && [ ! -w "$PWD" ]; then
+    tdsv_venv=${XDG_CACHE_HOME:-$HOME/.cache}/tdsv/venv
+  fi
+  tdsv_python=$tdsv_venv/bin/python3
+  if ! cmp -s setup.cfg "$tdsv_venv/setup.cfg"; then
+    python3 utils/make_venv.py "$tdsv_venv" || return
+  fi
+fi
+
+export PATH=${tdsv_python%/*}:$PWD/utils:$PATH
+export PYTHONPATH=$PWD/steps:$PWD/local${PYTHONPATH:+:$PYTHONPATH}
+
+# Kaldi's sort order, with Python still reading and writing UTF-8.
+export LC_ALL=C PYTHONUTF8=1
+
+# Parallel work comes from jobs, so each takes one thread.
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1

@@ -1,0 +1,80 @@
+"""Symmetric score normalisation (digit paper, IV-C): the mean of z-norm and t-norm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tdsv.parts import setting
+
+Words = tuple[int, ...]
+LEAST_DEVIATION = 1e-6
+RIDGE = 0.05  # on each word's effect, which a cohort of few strings leaves undetermined
+
+
+@dataclass(frozen=True)
+class ScoreNorm:
+    """Type II matches z-norm's cohort to the test's string. Cohorts are by gender where genders are given."""
+
+    kind: Literal["none", "I", "II"] = "II"
+    by_gender: bool = True
+    most_models: int = setting(300, 2)
+    most_tests: int = setting(3000, 2)
+    least_same_string: int = setting(30, 2)
+
+    def test_moments(self, cohort_scores: np.ndarray) -> np.ndarray:
+        """t-norm's mean and deviation (2, tests), from the cohort models' scores: (models, tests)."""
+        return np.stack([cohort_scores.mean(axis=0), cohort_scores.std(axis=0)])
+
+    def model_moments(
+        self,
+        cohort_scores: np.ndarray,
+        cohort_strings: Sequence[Words],
+        strings: Sequence[Words],
+        model: np.ndarray,
+        test: np.ndarray,
+    ) -> np.ndarray:
+        """z-norm's mean and deviation (2, trials), from scores against the cohort's tests: (models, cohort tests).
+
+        Trial i is of model[i] and strings[test[i]]. Where too few cohort tests say that string, its mean is put
+        together from each word's effect on the model's cohort scores. Least squares finds those effects, which
+        serves global systems too, and its residual gives a deviation that counts the words' correlation.
+        """
+        if self.kind == "I" or not any(cohort_strings):
+            return self.test_moments(cohort_scores.T)[:, model]
+        design = _design([*cohort_strings, *strings])
+        design -= design[: len(cohort_strings)].mean(axis=0)
+        known, wanted = np.split(design, [len(cohort_strings)])
+        average = cohort_scores.mean(axis=1, keepdims=True, dtype=np.float64)
+        effects = np.linalg.solve(
+            known.T @ known + RIDGE * np.eye(known.shape[1]), known.T @ (cohort_scores - average).T
+        )
+        means = average[model, 0] + sum(
+            effect[model] * share[test] for effect, share in zip(effects, wanted.T, strict=True)
+        )
+        moments = np.stack([means, (cohort_scores - (known @ effects).T).std(axis=1)[model]])
+
+        numbers: dict[Words, int] = {}
+        cohort_number = np.array([numbers.setdefault(string, len(numbers)) for string in cohort_strings])
+        trial_number = np.array([numbers.get(string, -1) for string in strings])[test]
+        for number in np.flatnonzero(np.bincount(cohort_number) >= self.least_same_string):
+            same = np.flatnonzero(trial_number == number)
+            moments[:, same] = self.test_moments(cohort_scores[:, cohort_number == number].T)[:, model[same]]
+        return moments
+
+
+def symmetric(raw: np.ndarray, model_moments: np.ndarray, test_moments: np.ndarray) -> np.ndarray:
+    z_norm, t_norm = (
+        (raw - mean) / deviation.clip(LEAST_DEVIATION) for mean, deviation in (model_moments, test_moments)
+    )
+    return ((z_norm + t_norm) / 2).astype(np.float32)
+
+
+def _design(strings: Sequence[Words]) -> np.ndarray:
+    """A row a string: the log of its length, and each word's share of it."""
+    lengths = np.array([len(string) for string in strings])
+    words = np.fromiter((word for string in strings for word in string), int)
+    shares = np.zeros((len(strings), words.max() + 1))
+    np.add.at(shares, (np.repeat(np.arange(len(strings)), lengths), words), np.repeat(1 / lengths, lengths))
+    return np.column_stack([np.log(lengths), shares])

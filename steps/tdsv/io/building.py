@@ -1,0 +1,115 @@
+"""From plain values to dataclasses, checked against their annotations."""
+
+import math
+import re
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from inspect import isabstract
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin
+
+from tdsv.errors import TdsvError, nearest
+from tdsv.io.parameters import type_hints
+
+# For each base class, the names that `type` can take besides a user's `module:name`. The first is the default.
+TYPES = {
+    "Vad": {"energy": "tdsv.frontend.vad:EnergyVad"},
+    "Aligner": {"word-hmm": "tdsv.models.word_hmm:WordHmm", "tied-mixture": "tdsv.models.tied_mixture:TiedMixture"},
+    "Collector": {
+        "ubm": "tdsv.models.statistics:UbmStatistics",
+        "tied-mixture": "tdsv.models.statistics:TiedStatistics",
+        "senones": "tdsv.models.statistics:SenoneStatistics",
+    },
+    "System": {
+        "jfa": "tdsv.systems.jfa:JfaSystem",
+        "gmm-ubm": "tdsv.systems.adapted:GmmUbm",
+        "hilam": "tdsv.systems.adapted:Hilam",
+    },
+    "Backend": {
+        "jdb": "tdsv.backends.jdb:Jdb",
+        "fused-jdb": "tdsv.backends.jdb:FusedJdb",
+        "cosine": "tdsv.backends.base:Cosine",
+    },
+    "Fusion": {
+        "logistic": "tdsv.backends.fusion:LogisticFusion",
+        "gaussian-classes": "tdsv.backends.fusion:GaussianClasses",
+        "logistic-classes": "tdsv.backends.fusion:LogisticClasses",
+        "genuine-ratio": "tdsv.backends.fusion:GenuineRatio",
+        "alias": "tdsv.backends.fusion:Alias",
+    },
+}
+PART_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")  # they name folders
+
+
+def build(hint: Any, value: Any, where: str) -> Any:
+    """The value as the type `hint`. `where` is the setting's dotted name, for messages."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return build(arguments[0], value, where)
+    if origin is Literal:
+        if value not in arguments or isinstance(value, bool):
+            raise TdsvError(f"setting {where}: {value!r} is no choice; {nearest(str(value), [*map(str, arguments)])}")
+        return value
+    if origin is tuple:
+        return tuple(build(arguments[0], item, where) for item in (value if isinstance(value, list) else [value]))
+    if origin is dict:
+        if faulty := [name for name in _mapping(value, where) if not PART_NAME.fullmatch(name)]:
+            raise TdsvError(f"setting {where}: the name {faulty[0]!r} may hold only letters, digits, - and _")
+        return {name: build(arguments[1], item, f"{where}.{name}") for name, item in value.items()}
+    if is_dataclass(hint):
+        return _build_part(hint, value, where)
+    return _build_scalar(hint, value, where)
+
+
+def _build_part(cls: Any, value: Any, where: str) -> Any:
+    if isabstract(cls):
+        value = {"type": value} if isinstance(value, str) else dict(_mapping(value, where))
+        cls = _subclass(cls, value.pop("type", None), where)
+    known, given = {item.name: item for item in fields(cls) if item.init}, {}
+    for name, item in _mapping(value, where).items():
+        if name not in known:
+            raise TdsvError(f"setting {where}.{name}: no such setting; {nearest(name, list(known))}")
+        given[name] = build(type_hints(cls)[name], item, f"{where}.{name}")
+        least, most = known[name].metadata.get("range", (None, None))
+        if least is not None and not least <= given[name] <= most:
+            bounds = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+            raise TdsvError(f"setting {where}.{name}: {item} is out of range; it must be {bounds}")
+    try:
+        return cls(**given)
+    except (TdsvError, TypeError) as error:
+        raise TdsvError(f"setting {where}: {error}") from None
+
+
+def _subclass(base: type, name: Any, where: str) -> type:
+    """Only a subclass of ours is ever called, so a stored model cannot name an arbitrary function."""
+    known = TYPES[base.__name__]
+    name = next(iter(known)) if name is None else str(name)
+    module, colon, attribute = known.get(name, name).partition(":")
+    if not colon:
+        raise TdsvError(f"setting {where}.type: {name} is no type, nor module:name; {nearest(name, list(known))}")
+    try:
+        cls = getattr(import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise TdsvError(
+            f"setting {where}.type: cannot import {name}: {error}; put it in local/ or on PYTHONPATH"
+        ) from None
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise TdsvError(f"setting {where}.type: {name} must be a subclass of {base.__module__}.{base.__name__}")
+    return cls
+
+
+def _build_scalar(hint: Any, value: Any, where: str) -> Any:
+    if hint is float and isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d{1,2}", value):
+        value = float(value)  # YAML takes 1e-3 for text
+    if hint is float and type(value) is int and abs(value) < 1e300:
+        value = float(value)
+    if hint is not Any and (type(value) is not hint or (hint is float and not math.isfinite(value))):
+        wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}.get(hint, hint)
+        raise TdsvError(f"setting {where}: {value!r} is not {wanted}")
+    return value
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise TdsvError(f"setting {where}: expected `name: value` pairs under it, but found {value!r}")
+    return value

@@ -1,0 +1,172 @@
+"""A run's settings, and the parts that they name. Each is built on first use, so a step imports only what it needs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tdsv.errors import TdsvError
+from tdsv.io.building import build
+from tdsv.parts import setting
+from tdsv.utterance import MAIN
+
+if TYPE_CHECKING:
+    from tdsv.backends.fusion import Fusion
+    from tdsv.backends.snorm import ScoreNorm
+    from tdsv.frontend.cepstra import FrontEnd
+    from tdsv.frontend.vad import Vad
+    from tdsv.models.aligner import Aligner
+    from tdsv.models.statistics import Collector
+    from tdsv.models.ubm import Ubm
+    from tdsv.systems.base import System
+
+
+@dataclass(frozen=True)
+class AudioSettings:
+    rate: int = setting(8000, 8000, 48000)
+    channel: int | None = setting(None, 0, 63)  # counted from 0
+    skip_unreadable: bool = False
+
+
+@dataclass(frozen=True)
+class SpeechSettings:
+    least_seconds: float = setting(0.25, 0)  # of voiced frames, below which audio is unusable
+
+
+@dataclass(frozen=True)
+class ProtocolSettings:
+    """What is made from dev to calibrate on, and whether a speaker's pass-phrases help one another."""
+
+    wrong_prompts: bool = False
+    one_phrase: bool = False
+    pool_phrases: bool = True
+
+
+@dataclass(frozen=True)
+class DecisionSettings:
+    miss_cost: float = setting(10.0, 1e-9)
+    false_accept_cost: float = setting(1.0, 1e-9)
+    genuine_prior: float = setting(0.01, 1e-9, 1 - 1e-9)
+
+    @property
+    def threshold(self) -> float:
+        """Bayes' threshold on a log-likelihood ratio."""
+        return math.log(self.false_accept_cost * (1 - self.genuine_prior) / (self.miss_cost * self.genuine_prior))
+
+
+@dataclass(frozen=True)
+class ResultSettings:
+    resamples: int = setting(200, 20, 100_000)
+    quality_filter: bool = False  # also report the trials that the digit paper would keep
+    least_seconds: float = setting(1.0, 0)
+    least_snr: float = setting(15.0, -100, 200)
+    least_takes: int = setting(3, 1)
+
+
+@dataclass(frozen=True)
+class External:
+    """Another toolkit's results: an scp of utterance embeddings, or a file of scores for dev and one for eval."""
+
+    embeddings: str | None = None
+    scores: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if bool(self.embeddings) == bool(self.scores) or self.scores.keys() not in (set(), {"dev", "eval"}):
+            raise TdsvError("give either `embeddings: FILE.scp` or `scores: {dev: FILE, eval: FILE}`")
+
+
+class Settings:
+    """`tree` holds plain values, as `config.resolve` gives them."""
+
+    def __init__(self, task: str, tree: dict[str, Any]) -> None:
+        self.task, self.tree = task, tree
+        self.audio: AudioSettings = self._build(AudioSettings, "audio")
+        self.speech: SpeechSettings = self._build(SpeechSettings, "speech")
+        self.protocol: ProtocolSettings = self._build(ProtocolSettings, "protocol")
+        self.decision: DecisionSettings = self._build(DecisionSettings, "decision")
+        self.results: ResultSettings = self._build(ResultSettings, "results")
+        self.external: dict[str, External] = self._build(dict[str, External], "external")
+
+    @cached_property
+    def frontends(self) -> dict[str, FrontEnd]:
+        from tdsv.frontend.cepstra import FrontEnd
+
+        return self._main_and_others(FrontEnd, "frontend")
+
+    @cached_property
+    def vad(self) -> Vad:
+        from tdsv.frontend.vad import Vad
+
+        return self._build(Vad, "vad")
+
+    @cached_property
+    def ubms(self) -> dict[str, Ubm]:
+        from tdsv.models.ubm import Ubm
+
+        return self._main_and_others(Ubm, "ubm")
+
+    @cached_property
+    def alignments(self) -> dict[str, Aligner]:
+        from tdsv.models.aligner import Aligner
+
+        return self._build(dict[str, Aligner], "alignments")
+
+    @cached_property
+    def statistics(self) -> dict[str, Collector]:
+        from tdsv.models.statistics import Collector
+
+        return self._build(dict[str, Collector], "statistics")
+
+    @cached_property
+    def systems(self) -> dict[str, System]:
+        from tdsv.systems.base import System
+
+        return self._build(dict[str, System], "systems")
+
+    @cached_property
+    def score_norm(self) -> ScoreNorm:
+        from tdsv.backends.snorm import ScoreNorm
+
+        return self._build(ScoreNorm, "score_norm")
+
+    def new_fusions(self) -> dict[str, Fusion]:
+        """Untrained fusions, each after its inputs. Outside systems add `voice-external`."""
+        from tdsv.backends.fusion import Fusion
+
+        trees = dict(self.tree.get("fusions", {}))
+        if self.external and "voice-external" not in trees:
+            own = "voice" if "voice" in trees else "final"
+            trees["voice-external"] = {"inputs": [own, *self.external], "shrinkage": 0.002}
+        waiting, ordered = build(dict[str, Fusion], trees, "fusions"), {}
+        while ready := [name for name, fusion in waiting.items() if not waiting.keys() & set(fusion.inputs)]:
+            ordered[ready[0]] = waiting.pop(ready[0])
+        if waiting:
+            raise TdsvError(f"setting fusions: {', '.join(waiting)} feed on one another")
+        return ordered
+
+    @property
+    def system_scores(self) -> dict[str, list[str]]:
+        """The names of each system's scores."""
+        return {
+            name: [f"{name}-{variant}" if variant else name for variant in system.variants]
+            for name, system in self.systems.items()
+        }
+
+    def is_normalised(self, system: str) -> bool:
+        return self.score_norm.kind != "none" and self.systems[system].normalise
+
+    def least_frames(self, words: int) -> int:
+        """The voiced frames that every aligner and system needs for an utterance of so many words."""
+        by_word = [words * aligner.states for aligner in self.alignments.values()]
+        return max([*by_word, *(system.least_frames for system in self.systems.values())])
+
+    def _build(self, hint: Any, name: str) -> Any:
+        return build(hint, self.tree.get(name, {}), name)
+
+    def _main_and_others(self, cls: Any, name: str) -> dict[str, Any]:
+        others = self._build(dict[str, cls], f"{name}s")
+        if MAIN in others:
+            raise TdsvError(f"setting {name}s.{MAIN}: that one is set under `{name}`")
+        return {MAIN: self._build(cls, name)} | others

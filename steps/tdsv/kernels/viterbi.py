@@ -1,0 +1,54 @@
+"""Best paths through left-to-right chains of states."""
+
+import numpy as np
+
+from tdsv.kernels import kernel
+
+
+@kernel
+def best_path(loglikes: np.ndarray, chain: np.ndarray, optional: np.ndarray) -> np.ndarray:
+    """Each frame's place in `chain`, whose entries are rows of loglikes: (states, frames).
+
+    Every place takes at least one frame, except the optional ones, of which no two are neighbours.
+    There must be frames enough for that.
+    """
+    frames, places = loglikes.shape[1], len(chain)
+    steps = np.zeros((frames, places), np.int8)
+    best = np.full(places + 2, -np.inf)  # best[p + 2] is place p, and best[1] the start
+    best[1] = 0
+    for t in range(frames):
+        for p in range(places - 1, -1, -1):
+            score, step = best[p + 2], 0
+            if best[p + 1] > score:
+                score, step = best[p + 1], 1
+            if p > 0 and optional[p - 1] and best[p] > score:
+                score, step = best[p], 2
+            best[p + 2], steps[t, p] = score + loglikes[chain[p], t], step
+        best[1] = -np.inf
+    place = places - 2 if optional[-1] and best[-2] > best[-1] else places - 1
+    path = np.empty(frames, np.int64)
+    for t in range(frames - 1, -1, -1):
+        path[t] = place
+        place -= steps[t, place]
+    return path
+
+
+@kernel
+def best_scores(loglikes: np.ndarray, first: int, bounds: np.ndarray) -> np.ndarray:
+    """The score (utterances, models) of the best path through the states from `first` on.
+
+    loglikes: (frames, states, models) holds the utterances end to end, and `bounds` cuts them.
+    """
+    states, models = loglikes.shape[1] - first, loglikes.shape[2]
+    scores = np.empty((len(bounds) - 1, models), np.float32)
+    for u in range(len(scores)):
+        best = np.full((states + 1, models), -np.inf, np.float32)
+        best[0] = 0
+        for t in range(bounds[u], bounds[u + 1]):
+            for s in range(states - 1, -1, -1):
+                stay, enter, row = best[s + 1], best[s], loglikes[t, first + s]
+                for m in range(models):
+                    stay[m] = row[m] + (stay[m] if stay[m] > enter[m] else enter[m])
+            best[0] = -np.inf
+        scores[u] = best[states]
+    return scores

@@ -1,0 +1,66 @@
+"""Mixtures whose means alone are adapted from a UBM, scored many at a time.
+
+Such a mixture is kept as its *shifts* (components, dimension): how far each mean moved, in standard deviations.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tdsv.kernels.gaussians import adapted_ratios, prune
+from tdsv.models.gmm import Gmm, tiles
+
+
+def shifts_of(adapted: Gmm, ubm: Gmm) -> np.ndarray:
+    return ((adapted.means - ubm.means) / np.sqrt(ubm.variances)).astype(np.float32)
+
+
+def shifted(ubm: Gmm, shifts: np.ndarray) -> Gmm:
+    return replace(ubm, means=ubm.means + shifts * np.sqrt(ubm.variances))
+
+
+def stack_shifts(shifts: np.ndarray) -> np.ndarray:
+    """From (mixtures, components, dimension) to the (components, dimension + 1, mixtures) that scoring multiplies."""
+    halves = -0.5 * np.einsum("mcd,mcd->mc", shifts, shifts)
+    return np.ascontiguousarray(np.dstack([shifts, halves]).transpose(1, 2, 0))
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """The work on test utterances that all models share: the UBM's best components for each frame."""
+
+    utterance_bounds: np.ndarray
+    component_bounds: np.ndarray
+    frame: np.ndarray
+    weight: np.ndarray
+    rows: np.ndarray  # each listed frame, standardised by its component, then a 1
+
+    @classmethod
+    def of(cls, ubm: Gmm, utterances: Sequence[np.ndarray], top: int) -> "Shortlist":
+        frames, runs, start = np.concatenate(utterances), [], 0
+        for rows in tiles(frames):
+            component, frame, weight = prune(ubm.posteriors(rows)[0], 0.0, top)
+            runs.append((component, frame + start, weight))
+            start += len(rows)
+        order = np.argsort(np.concatenate([run[0] for run in runs]).astype(np.int16), kind="stable")
+        component, frame, weight = (np.concatenate(column)[order] for column in zip(*runs, strict=True))
+        bounds = np.searchsorted(component, np.arange(ubm.size + 1))
+        standard = np.ones((len(frame), frames.shape[1] + 1), np.float32)
+        means, scales = ubm.means.astype(np.float32), (ubm.variances**-0.5).astype(np.float32)
+        standard[:, :-1] = (frames[frame] - means[component]) * scales[component]
+        return cls(np.cumsum([0, *map(len, utterances)]), bounds, frame, weight, standard)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.utterance_bounds)
+
+    def log_ratios(self, stacked: np.ndarray) -> np.ndarray:
+        """(frames, mixtures): log-likelihood ratios of `stack_shifts` mixtures against the UBM."""
+        frames = self.utterance_bounds[-1]
+        ratios = adapted_ratios(self.component_bounds, self.frame, self.weight, self.rows, stacked, frames)
+        return np.log(ratios, out=ratios)
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """(utterances, mixtures): the average of (frames, mixtures) values over each utterance."""
+        return np.stack([run.mean(axis=0) for run in np.split(values, self.utterance_bounds[1:-1])])

@@ -1,0 +1,66 @@
+"""Whole-word HMMs from a flat start. Their states serve as the digit paper's senones (II-C)."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tdsv.kernels.viterbi import best_path
+from tdsv.models.aligner import BLOCK, SILENCE, Aligner, equal_split
+from tdsv.models.gmm import Gmm, Moments
+from tdsv.parts import learned, setting
+from tdsv.utterance import MAIN, Background, Utterance
+from tdsv.workload import spread, sum_over
+
+log = logging.getLogger(__name__)
+
+VARIANCE_PRIOR = 10.0  # frames
+
+
+@dataclass
+class WordHmm(Aligner):
+    """Left-to-right words, with optional silence between them and at both ends."""
+
+    states: int = setting(8, 1, 100)
+    gaussians: int = setting(4, 1, 256)
+    iterations: int = setting(4, 1, 100)  # at each size of mixture
+    frontend: str = MAIN
+    gmm: Gmm = learned()
+
+    def train(self, background: Background) -> None:
+        utterances = spread(background.utterances, self.most_utterances)
+        workload = background.workload(utterances, BLOCK)
+        dimension = utterances[0].frames(self.frontend).shape[1]
+        self.gmm = Gmm.flat(dimension, 1 + background.vocabulary_size * self.states)
+        self.gmm = self.gmm.maximise(workload.sum(partial(self._expect_block, True)), VARIANCE_PRIOR)
+        while True:
+            for _ in range(self.iterations):
+                moments = workload.sum(partial(self._expect_block, False))
+                self.gmm = self.gmm.maximise(moments, VARIANCE_PRIOR)
+            log.info(f"word HMMs, {self.gmm.size} Gaussians a state: log-likelihood {moments.loglike_per_frame:.3f}")
+            if self.gmm.size == self.gaussians:
+                return
+            self.gmm = self.gmm.split(self.gaussians)
+
+    def align(self, utterance: Utterance) -> np.ndarray:
+        chain = self.chain(utterance.words)
+        return chain[best_path(self.gmm.loglikes(utterance.frames(self.frontend)), chain, chain == SILENCE)]
+
+    def chain(self, words: Sequence[int]) -> np.ndarray:
+        """The states of the words in turn, with silence around each."""
+        chain = np.full((len(words), self.states + 1), SILENCE)
+        chain[:, 1:] = 1 + np.array(words)[:, None] * self.states + np.arange(self.states)
+        return np.append(chain, SILENCE)
+
+    def _flat_start(self, utterance: Utterance) -> np.ndarray:
+        voiced, chain = utterance.voiced(), self.chain(utterance.words)
+        spoken = chain[chain != SILENCE]
+        states = np.full(len(voiced), SILENCE)
+        states[voiced] = spoken[equal_split(voiced.sum(), len(spoken))]
+        return states
+
+    def _expect_block(self, flat_start: bool, utterances: Sequence[Utterance]) -> Moments:
+        align = self._flat_start if flat_start else self.align
+        return sum_over(lambda item: self.gmm.expect_aligned(item.frames(self.frontend), align(item)), utterances)

@@ -1,0 +1,144 @@
+"""From run.sh's options to a plan: the record of a run that its stages and steps read."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tdsv
+from tdsv.errors import TdsvError
+from tdsv.io.files import caller_dir
+from tdsv.runner.stages import STAGES
+from tdsv.runner.stamps import STAMP_VERSION, Record, digest, read_json
+
+DEFAULT_CONFIG = "conf/default.yaml"
+REMEMBERED = "task", "corpus", "corpus_dir", "data", "ood_data", "config"
+
+
+def exp_dir(arguments: Namespace) -> Path:
+    if bool(arguments.model) != bool(arguments.score) or (arguments.score and not arguments.exp):
+        raise TdsvError("--model, --score and --exp go together: ./run.sh --model MODEL --score DIR --exp OUT")
+    source = Path(arguments.corpus or users_path(arguments.data or "synthetic")).stem
+    exp = Path(users_path(arguments.exp) if arguments.exp else f"exp/{source}-{arguments.task or 'digits'}").resolve()
+    if (exp / "run.sh").exists():
+        raise TdsvError(f"--exp {exp}: is a recipe directory; give a folder of its own, such as exp/mine")
+    return exp
+
+
+def plan_training(arguments: Namespace, exp: Path) -> Record:
+    from tdsv.io.config import resolve
+    from tdsv.io.settings import Settings
+    from tdsv.io.settings_check import check_settings
+
+    previous = read_json(exp / "run.json")
+    _check_directory(exp, previous, arguments.stage)
+    options = _options(arguments, previous)
+    tree = resolve(
+        Path(options["config"]), Path(DEFAULT_CONFIG), options["task"], bool(options["ood_data"]), options["set"]
+    )
+    settings = Settings(options["task"], tree)
+    check_settings(settings, bool(options["ood_data"]))
+    external = [
+        path for entry in settings.external.values() for path in (entry.embeddings, *entry.scores.values()) if path
+    ]
+    if missing := [path for path in external if not os.path.isfile(users_path(path))]:
+        raise TdsvError(f"setting external: there is no file {missing[0]}")
+    return _common(arguments, exp) | {
+        "options": options,
+        "settings": tree,
+        "stage": arguments.stage,
+        "stop_stage": arguments.stop_stage,
+        "library": digest(sorted(Path(tdsv.__file__).parent.rglob("*.py"))),
+        "plugins": {name: sys.modules[name.partition(":")[0]].__file__ for name in _plugins(tree)},
+        "external_files": [users_path(path) for path in external],
+        "system_scores": [*(name for names in settings.system_scores.values() for name in names), *settings.external],
+        "fusions": list(settings.new_fusions()),
+    }
+
+
+def plan_scoring(arguments: Namespace, exp: Path) -> Record:
+    if given := [name for name in (*REMEMBERED[1:], "stage") if getattr(arguments, name) is not None]:
+        raise TdsvError(f"--{given[0].replace('_', '-')} does not go with --score: the model holds its own settings")
+    if (exp / "stamps").exists():
+        raise TdsvError(f"--exp {exp}: holds a training run, whose scores would be lost; give another folder")
+    options = {"model": users_path(arguments.model), "score": users_path(arguments.score), "set": arguments.set}
+    return _common(arguments, exp) | {"options": options}
+
+
+def preparation(run: Record) -> list[str] | None:
+    """The command that prepares the corpus. It returns at once if that is done."""
+    options = run["options"]
+    if not options.get("corpus") or run["stage"]:
+        return None
+    source = ["--corpus-dir", options["corpus_dir"]] if options["corpus_dir"] else []
+    return ["local/prepare.py", options["corpus"], options["data"], "--task", options["task"], *source]
+
+
+def users_path(path: str) -> str:
+    """Relative paths start where the user stood; failing that, in the recipe, as conf/paper.yaml does."""
+    there = os.path.join(caller_dir(), os.path.expanduser(path))
+    return os.path.realpath(path if os.path.isfile(path) and not os.path.exists(there) else there)
+
+
+def _common(arguments: Namespace, exp: Path) -> Record:
+    cmd = arguments.cmd or os.environ.get("tdsv_cmd", "utils/run.py")  # noqa: SIM112 (as Kaldi names them in cmd.sh)
+    try:
+        program, *flags = shlex.split(cmd)
+    except ValueError:
+        raise TdsvError(f"--cmd {cmd}: is empty, or has an unclosed quote") from None
+    if not (found := shutil.which(users_path(program) if "/" in program else program)):
+        raise TdsvError(f"--cmd {cmd}: there is no program {program}")
+    return {"version": STAMP_VERSION, "exp": str(exp), "nj": arguments.nj, "cmd": shlex.join([found, *flags])}
+
+
+def _options(arguments: Namespace, previous: Record | None) -> Record:
+    """With --stage, or with --exp and no data, what is not given again is as it was."""
+    options = {name: getattr(arguments, name) for name in (*REMEMBERED, "set")}
+    paths = ["corpus_dir", "data", "ood_data", "config", *(["corpus"] if "." in (arguments.corpus or "") else [])]
+    options |= {name: users_path(options[name]) for name in paths if options[name]}
+    names_data = arguments.corpus or arguments.data
+    if previous and (arguments.stage is not None or (arguments.exp and not names_data)):
+        saved = previous["options"]
+        same = not names_data or (saved["corpus"], saved["data"] if arguments.data else None) == (
+            options["corpus"],
+            options["data"],
+        )
+        inherited = REMEMBERED if same else ("task", "config")
+        options |= {name: saved[name] for name in inherited if options[name] is None}
+        options["set"] = [*(saved["set"] if options["config"] == saved["config"] else []), *arguments.set]
+    options["task"], options["config"] = options["task"] or "digits", options["config"] or users_path(DEFAULT_CONFIG)
+    if options["corpus"] or not options["data"]:
+        if options["corpus_dir"] and not options["corpus"]:
+            raise TdsvError("--corpus-dir needs --corpus NAME, to say which corpus lies there")
+        options["corpus"] = options["corpus"] or "synthetic"
+        options["data"] = os.path.realpath(f"data/{Path(options['corpus']).stem}-{options['task']}")
+        if (options["corpus"], options["task"]) == ("synthetic", "digits"):
+            options["ood_data"] = options["ood_data"] or os.path.join(options["data"], "ood")
+    return options
+
+
+def _check_directory(exp: Path, previous: Record | None, stage: int | None) -> None:
+    if previous and previous["version"] > STAMP_VERSION:
+        raise TdsvError(f"{exp}: was written by a newer tdsv; upgrade to go on with it")
+    if previous and "score" in previous["options"]:
+        raise TdsvError(f"--exp {exp}: holds the results of --score, which would be lost; give another folder")
+    if previous and previous["exp"] != str(exp) and stage != 0:
+        raise TdsvError(f"{exp}: was moved or copied from {previous['exp']}, where its files point; run from --stage 0")
+    if not (exp / "stamps").exists() and stage is None:
+        taken = [name for name in (*STAGES[0].paths, *STAGES[-1].paths) if (exp / name).exists()]
+        if taken:
+            raise TdsvError(f"{exp / taken[0]}: no run made it, and one would replace it; move it, or give --stage 0")
+
+
+def _plugins(tree: Any) -> Iterator[str]:
+    """The `module:name` values, among the modules that building the settings imported."""
+    if isinstance(tree, dict):
+        for value in tree.values():
+            yield from _plugins(value)
+    elif isinstance(tree, str) and re.fullmatch(r"[\w.]+:\w+", tree) and tree.partition(":")[0] in sys.modules:
+        yield tree

@@ -1,0 +1,2 @@
+def import_external(exp):
+    pass

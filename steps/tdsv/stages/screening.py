@@ -1,0 +1,35 @@
+"""Stage 2, first step: find the audio that cannot be used, and why."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+from tdsv.frontend.quality import unusable
+from tdsv.runner.stamps import write_json
+from tdsv.stages import paths
+from tdsv.stages.experiment import Experiment
+from tdsv.stages.stored import Stored
+from tdsv.workload import batches
+
+log = logging.getLogger(__name__)
+BLOCK = 2000  # utterances
+
+
+def screen_speech(exp: Experiment) -> None:
+    blocks = [(name, keys) for name in exp.audio_sets for keys in batches(list(exp.data(name).sources), BLOCK)]
+    results = exp.workload(blocks).map(partial(_screen, exp))
+    for name in exp.audio_sets:
+        rows = [row for block, result in zip(blocks, results, strict=True) if block[0] == name for row in result]
+        reasons = {key: exp.data(name).unreadable.get(key, reason) for key, _, _, reason in rows if reason}
+        frames = {key: [total, voiced] for key, total, voiced, _ in rows}
+        write_json(exp.root / paths.screening(name), {"frames": frames, "unusable": reasons})
+        if reasons:
+            log.warning(f"{name}: {len(reasons)} of {len(rows)} utterances are unusable; see {paths.screening(name)}")
+
+
+def _screen(exp: Experiment, block: tuple[str, Sequence[str]]) -> list[tuple[str, int, int, str | None]]:
+    supplier, rows = Stored(exp, block[0]), []
+    for key in block[1]:
+        raw, voiced = supplier.cepstra_and_voicing(key)
+        rows.append((key, len(raw), int(voiced.sum()), unusable(raw, voiced, exp.settings.speech.least_seconds)))
+    return rows

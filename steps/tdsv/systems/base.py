@@ -1,0 +1,79 @@
+"""What a system is. The step scripts and the verifier both call these methods, so a score is computed in one place."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tdsv.backends.base import FOLDS
+from tdsv.utterance import Background, Enrolment, Utterance
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    """A matrix from `enroll`. `fold` is its speaker's, if that is a speaker of dev."""
+
+    matrix: np.ndarray
+    gender: str = ""
+    fold: int = FOLDS
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A matrix from `extract`, and the words that the test was asked for."""
+
+    matrix: np.ndarray
+    words: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Labelled trials to train a back end on. `targets` and `nontargets` are (models, tests) booleans."""
+
+    models: Sequence[Enrolled]
+    tests: Sequence[Probe]
+    targets: np.ndarray
+    nontargets: np.ndarray
+    test_folds: np.ndarray
+
+
+@dataclass
+class System(ABC):
+    """A dataclass whose fields are its settings, and whose `learned()` fields are stored with the model."""
+
+    normalise: bool = True
+    stores_factors: ClassVar[bool] = True  # false where `extract` is quicker than reading its result back
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        """A suffix for each score that it gives: system `s` with variant `td` scores as `s-td`."""
+        return ("",)
+
+    @property
+    def least_frames(self) -> int:
+        """Voiced frames below which an utterance cannot be scored."""
+        return 1
+
+    def train(self, background: Background) -> None:  # noqa: B027
+        """Stage 5: learn what `extract` and `enroll` need."""
+
+    @abstractmethod
+    def extract(self, utterances: Sequence[Utterance]) -> list[np.ndarray]:
+        """Stage 6: a matrix for each test."""
+
+    @abstractmethod
+    def enroll(self, enrolments: Sequence[Enrolment]) -> list[np.ndarray]:
+        """Stage 6: a matrix for each model."""
+
+    def train_backend(self, train: Sequence[Panel], dev: Sequence[Panel]) -> None:  # noqa: B027
+        """Stage 7: learn what `score` needs."""
+
+    def stack(self, models: Sequence[Enrolled]) -> Any:
+        """Arrange models of one gender for `score`, once for all their tests."""
+        return models
+
+    @abstractmethod
+    def score(self, models: Any, tests: Sequence[Probe]) -> np.ndarray:
+        """Stage 7: (variants, models, tests), for models from `stack`."""

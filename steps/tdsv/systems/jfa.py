@@ -1,0 +1,160 @@
+"""The digit paper's JFA systems: a choice of statistics, of factors, and of back end."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from tdsv.backends.base import Backend, Pairs
+from tdsv.backends.jdb import Jdb
+from tdsv.models.gmm import Gmm
+from tdsv.models.jfa import Jfa, JfaSums
+from tdsv.models.statistics import COMPONENT, VALUES, WORD
+from tdsv.models.subspace import Subspace
+from tdsv.parts import learned, setting
+from tdsv.systems.base import Enrolled, Panel, Probe, System
+from tdsv.utterance import Background, Enrolment, Utterance
+from tdsv.workload import batches, grouped
+
+log = logging.getLogger(__name__)
+
+BLOCK = 600  # utterances, in whole speakers
+EXTRACTED_AT_ONCE = 64
+UTTERANCES_A_RANK, CLASSES_A_RANK = 8, 2  # with less data the ranks shrink
+
+
+@dataclass(frozen=True)
+class _Stack:
+    count: int
+    by_word: dict[int, tuple[np.ndarray, list[np.ndarray]]]  # the models that hold the word, and a side a back end
+
+
+@dataclass
+class JfaSystem(System):
+    """`also` names further back ends on the same factors, each scoring as a variant.
+
+    `ood_statistics` trains the model on the out-of-domain set, without segmentation (equation 7).
+    """
+
+    statistics: str = "ubm"
+    factors: Literal["z", "y"] = "z"
+    local: bool = False
+    ood_statistics: str | None = None
+    relevance: float = setting(2.0, 1e-3)
+    channel_rank: int = setting(100, 1, 1000)
+    speaker_rank: int = setting(300, 1, 1000)
+    iterations: int = setting(5, 1, 1000)
+    backend: Backend = field(default_factory=Jdb)
+    also: dict[str, Backend] = field(default_factory=dict)
+    jfa: Jfa = learned()
+    centres: np.ndarray = learned()  # (words, components, dimension); zero for global vectors
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        return ("", *self.also)
+
+    @property
+    def _backends(self) -> list[Backend]:
+        return [self.backend, *self.also.values()]
+
+    def train(self, background: Background) -> None:
+        collector = background.statistics[self.statistics]
+        if self.ood_statistics:
+            ubm = background.ubms[background.statistics[self.ood_statistics].ubm]
+            jfa = self._fit(background, background.ood, self.ood_statistics, ubm.ood or ubm.gmm(), local=False)
+            self.jfa = replace(jfa, gmm=collector.gmm, local=self.local)
+        else:
+            self.jfa = self._fit(background, background.utterances, self.statistics, collector.gmm, self.local)
+        shape = (1, self.jfa.speaker.rank) if self.jfa.speaker else self.jfa.gmm.means.shape
+        self.centres = np.zeros((background.vocabulary_size if self.local else 1, *shape), np.float32)
+
+    def extract(self, utterances: Sequence[Utterance]) -> list[np.ndarray]:
+        return self._extract([[utterance] for utterance in utterances])
+
+    def enroll(self, enrolments: Sequence[Enrolment]) -> list[np.ndarray]:
+        return self._extract([enrolment.takes for enrolment in enrolments])
+
+    def train_backend(self, train: Sequence[Panel], dev: Sequence[Panel]) -> None:
+        if self.local:
+            self.centres = self._word_means([item.matrix for panel in train for item in (*panel.models, *panel.tests)])
+        for backend in self._backends:
+            backend.train(len(self.centres), partial(self._pairs, train), partial(self._pairs, dev))
+
+    def stack(self, models: Sequence[Enrolled]) -> _Stack:
+        folds, by_word = np.array([model.fold for model in models]), {}
+        for word in range(len(self.centres)):
+            holders, vectors = self._vectors(models, word)
+            if len(holders):
+                sides = [backend.model_side(vectors, word, folds[holders]) for backend in self._backends]
+                by_word[word] = holders, [side.reshape(len(holders), -1) for side in sides]
+        return _Stack(len(models), by_word)
+
+    def score(self, models: _Stack, tests: Sequence[Probe]) -> np.ndarray:
+        """Equation 10, over the test's number of words. A word that the enrolment lacks adds nothing."""
+        scores = np.zeros((len(self._backends), models.count, len(tests)), np.float32)
+        for word, (holders, sides) in models.by_word.items():
+            sayers, vectors = self._vectors(tests, word)
+            for total, backend, side in zip(scores, self._backends, sides, strict=True):
+                if len(sayers):
+                    total[np.ix_(holders, sayers)] += side @ backend.test_side(vectors).reshape(len(sayers), -1).T
+        return scores / np.float32([len(set(test.words)) if self.local else 1 for test in tests])
+
+    def _fit(self, background: Background, utterances: Sequence[Utterance], name: str, gmm: Gmm, local: bool) -> Jfa:
+        speakers = list(grouped(utterances, lambda utterance: utterance.speaker).values())
+        rank = _supported("channel", self.channel_rank, (len(utterances) - len(speakers)) // UTTERANCES_A_RANK)
+        channel, speaker = Subspace.random(*gmm.means.shape, rank, seed=0), None
+        if self.factors == "y":
+            classes = len(speakers) * (background.vocabulary_size if local else 1)
+            rank = _supported("speaker", self.speaker_rank, classes // CLASSES_A_RANK)
+            speaker = Subspace.random(*gmm.means.shape, rank, seed=1)
+        jfa = Jfa(gmm, channel, speaker, self.relevance, local)
+        workload = background.workload(speakers, max(1, BLOCK * len(speakers) // len(utterances)))
+        for _ in range(self.iterations):
+            jfa = jfa.maximise(workload.sum(partial(_expect_block, jfa, name)))
+        return jfa
+
+    def _extract(self, groups: Sequence[Sequence[Utterance]]) -> list[np.ndarray]:
+        runs = batches(groups, EXTRACTED_AT_ONCE)
+        return [factors for run in runs for factors in self.jfa.extract(_statistics(run, self.statistics))]
+
+    def _word_means(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
+        sums, counts = np.zeros(self.centres.shape), np.zeros(len(self.centres))
+        for matrix in matrices:
+            words = matrix[:, WORD].astype(int)
+            sums[words, matrix[:, COMPONENT].astype(int)] += matrix[:, VALUES]
+            counts[words] += 1
+        return (sums / counts.clip(1)[:, None, None]).astype(np.float32)
+
+    def _vectors(self, items: Sequence[Enrolled | Probe], word: int) -> tuple[np.ndarray, np.ndarray]:
+        """The items that hold the word, and their dense vectors: centred, then of unit length (III-C)."""
+        rows = [item.matrix[slice(*np.searchsorted(item.matrix[:, WORD], [word, word + 1]))] for item in items]
+        holders = np.flatnonzero([len(block) for block in rows])
+        vectors = np.repeat(-self.centres[word][None], len(holders), axis=0)
+        for vector, holder in zip(vectors, holders, strict=True):
+            vector[rows[holder][:, COMPONENT].astype(int)] += rows[holder][:, VALUES]
+            vector *= 1 / (np.linalg.norm(vector) + np.float32(1e-12))
+        return holders, vectors
+
+    def _pairs(self, panels: Sequence[Panel], word: int) -> Iterator[Pairs]:
+        for panel in panels:
+            (holders, models), (sayers, tests) = self._vectors(panel.models, word), self._vectors(panel.tests, word)
+            if len(holders) and len(sayers):
+                both, folds = np.ix_(holders, sayers), np.array([panel.models[holder].fold for holder in holders])
+                yield Pairs(models, tests, panel.targets[both], panel.nontargets[both], folds, panel.test_folds[sayers])
+
+
+def _supported(name: str, rank: int, most: int) -> int:
+    if most < rank:
+        log.info(f"the {name} rank shrinks from {rank} to {max(most, 1)}, which is what the data supports")
+    return max(1, min(rank, most))
+
+
+def _statistics(groups: Sequence[Sequence[Utterance]], name: str) -> list[list[np.ndarray]]:
+    return [[utterance.statistics(name) for utterance in group] for group in groups]
+
+
+def _expect_block(jfa: Jfa, name: str, speakers: Sequence[Sequence[Utterance]]) -> JfaSums:
+    return jfa.expect(_statistics(speakers, name))

@@ -1,0 +1,50 @@
+"""Cuts a trial list into rectangles of models by tests, since systems score all of a rectangle at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+MOST_MODELS, LEAST_MODELS, MOST_TESTS = 256, 4, 256
+LEAST_DENSITY = 1 / 8  # of trials in a rectangle; below it the models are halved, so sparse lists stay cheap
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`models` and `tests` number the rectangle's sides. Trial `trials[i]` is its cell `cells[i]`, row by row."""
+
+    models: np.ndarray
+    tests: np.ndarray
+    trials: np.ndarray
+    cells: np.ndarray
+
+
+def tiles(model: np.ndarray, test: np.ndarray, wanted: np.ndarray, group: np.ndarray) -> Iterator[Tile]:
+    """Cover the trials where `wanted` is true. A tile's models are all of one `group`: (models,)."""
+    for value in np.unique(group):
+        rows = np.flatnonzero(wanted & (group == value)[model]).astype(np.int32)
+        if len(rows):
+            yield from _cover(model, test, rows)
+
+
+def _cover(model: np.ndarray, test: np.ndarray, rows: np.ndarray) -> Iterator[Tile]:
+    (models, row), (tests, column) = _renumbered(model[rows]), _renumbered(test[rows])
+    sparse = len(rows) < LEAST_DENSITY * len(models) * len(tests)
+    if len(models) > (LEAST_MODELS if sparse else MOST_MODELS):
+        first_half = row < len(models) // 2
+        del row, column
+        yield from _cover(model, test, rows[first_half])
+        yield from _cover(model, test, rows[~first_half])
+        return
+    run = (column // MOST_TESTS).astype(np.min_scalar_type(len(tests) // MOST_TESTS))
+    for number, inside in enumerate(np.split(np.argsort(run, kind="stable"), np.cumsum(np.bincount(run))[:-1])):
+        side = tests[number * MOST_TESTS : (number + 1) * MOST_TESTS]
+        yield Tile(
+            models, side, rows[inside], (row[inside] * len(side) + column[inside] % MOST_TESTS).astype(np.uint16)
+        )
+
+
+def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What np.unique gives with its inverse, without sorting."""
+    present = np.bincount(numbers) > 0
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[numbers]

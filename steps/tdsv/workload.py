@@ -1,0 +1,67 @@
+"""Work in blocks that the data alone fixes, so that no result depends on the number of jobs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import partial, reduce
+from operator import add
+from typing import Any, Generic, Self, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MapJobs = Callable[[Callable[[Iterable[Any]], Any], Sequence[Any]], list[Any]]
+"""Calls the function on each of n shards, of which the k-th is blocks[k::n], and returns the n results."""
+
+
+def in_process(function: Callable[[Iterable[T]], R], blocks: Sequence[T]) -> list[R]:
+    return [function(blocks)]
+
+
+@dataclass
+class Accumulator:
+    """What an E-step returns: its fields add."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, item.name) + getattr(other, item.name) for item in fields(self)))
+
+
+@dataclass(frozen=True)
+class Workload(Generic[T]):
+    """Blocks, and the means to run a picklable function on each."""
+
+    blocks: Sequence[T]
+    map_jobs: MapJobs = field(default=in_process)
+
+    def sum(self, function: Callable[[T], R]) -> R:
+        return reduce(add, self.map_jobs(partial(sum_over, function), self.blocks))
+
+    def map(self, function: Callable[[T], R]) -> list[R]:
+        shards = self.map_jobs(partial(_map_over, function), self.blocks)
+        return [shards[i % len(shards)][i // len(shards)] for i in range(len(self.blocks))]
+
+
+def sum_over(function: Callable[[T], R], items: Iterable[T]) -> R:
+    return reduce(add, map(function, items))
+
+
+def _map_over(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    return [function(item) for item in items]
+
+
+def batches(items: Sequence[T], most: int) -> list[list[T]]:
+    """The fewest runs of at most `most` items, of nearly equal lengths."""
+    count = -(-len(items) // most)
+    return [list(items[len(items) * i // count : len(items) * (i + 1) // count]) for i in range(count)]
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """At most `most` items, evenly spaced."""
+    count = min(most, len(items))
+    return [items[len(items) * i // count] for i in range(count)]
+
+
+def grouped(items: Iterable[T], key: Callable[[T], R]) -> dict[R, list[T]]:
+    groups: dict[R, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -1,0 +1,13 @@
+#!/usr/bin/env python3
+"""Stage 10: one offline page about the run, and its pictures.
+
+Reads   results.tsv, confusion.tsv, timings.tsv, scores/, screen/, ali/
+Writes  report.html, report/*.png
+"""
+
+from tdsv.runner.step import step
+
+with step(__doc__, "report") as exp:
+    from tdsv.stages.report import write_report
+
+    write_report(exp)
