@@ -1,3 +1,20 @@
-"""Text-dependent speaker verification."""
+"""Text-dependent speaker verification: `Verifier` enrols and verifies with an exported model."""
+
+from typing import TYPE_CHECKING, Any
+
+from tdsv.errors import TdsvError
+
+if TYPE_CHECKING:
+    from tdsv.verifier import Decision, Speaker, Verifier
 
 __version__ = "0.1.0"
+__all__ = ["Decision", "Speaker", "TdsvError", "Verifier"]
+
+
+def __getattr__(name: str) -> Any:
+    """The verifier is imported on first use, so that scripts which need no numba start at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tdsv' has no attribute {name!r}")
+    from tdsv import verifier
+
+    return getattr(verifier, name)

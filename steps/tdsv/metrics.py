@@ -23,7 +23,7 @@ class Detection:
     def of(cls, targets: np.ndarray, nontargets: np.ndarray) -> "Detection":
         return cls(np.sort(targets), np.sort(nontargets))
 
-    def rates(self, thresholds: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    def rates(self, thresholds: np.ndarray | np.floating) -> tuple[np.ndarray, np.ndarray]:
         """Miss and false-accept rates."""
         misses, rejections = (np.searchsorted(scores, thresholds) for scores in (self.targets, self.nontargets))
         return misses / len(self.targets), 1 - rejections / len(self.nontargets)

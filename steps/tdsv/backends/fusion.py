@@ -12,6 +12,7 @@ from tdsv.parts import learned, setting
 from tdsv.trials import CLASSES, GENUINE, NAIVE, PLAYBACK, SLY
 
 UNUSABLE = -20.0  # the score of a trial whose audio cannot be judged
+GENERAL, LONE = "general", "one-phrase"  # calibrations: the second serves speakers with one pass-phrase
 
 
 @dataclass

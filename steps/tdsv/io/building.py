@@ -113,3 +113,19 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise TdsvError(f"setting {where}: expected `name: value` pairs under it, but found {value!r}")
     return value
+
+
+def plain(value: Any) -> Any:
+    """The inverse of `build`, with every default written out, so that a stored model outlives changes to them."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [plain(item) for item in value]
+    if not is_dataclass(value):
+        return value
+    cls, tree = type(value), {}
+    if base := next((base.__name__ for base in cls.__mro__ if base.__name__ in TYPES), None):
+        path = f"{cls.__module__}:{cls.__name__}"
+        tree["type"] = next((name for name, known in TYPES[base].items() if known == path), path)
+    settings = {item.name: getattr(value, item.name) for item in fields(value) if item.init}
+    return tree | plain({name: item for name, item in settings.items() if item is not None})

@@ -3,9 +3,10 @@
 A file names no class. What to build comes from the type annotations of the object that is being filled.
 """
 
+import hashlib
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -19,7 +20,7 @@ from tdsv.errors import TdsvError
 from tdsv.io.files import written_whole
 
 FORMAT_VERSION = 1
-type_hints = cache(get_type_hints)
+type_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def save(path: Path, kind: str, value: Any, permissions: int | None = None) -> None:
@@ -43,6 +44,12 @@ def load_learned(path: Path, kind: str, part: Any) -> None:
     """Give the parts that settings have built their `learned()` fields."""
     with _reading(path, kind) as (tree, arrays):
         _fill(part, tree, arrays)
+
+
+def checksum(path: Path, kind: str) -> str:
+    """Of the file's content. Quick at any size, since the zip lists the checksums that reading holds it to."""
+    with _reading(path, kind), zipfile.ZipFile(path) as bundle:
+        return hashlib.sha256(repr([(entry.CRC, entry.file_size) for entry in bundle.infolist()]).encode()).hexdigest()
 
 
 @contextmanager

@@ -47,18 +47,15 @@ def summary(rows: Sequence[Mapping[str, str]]) -> str:
         costs = [_rounded(row[column], 3) for column in ("mindcf08", "mindcf10", "cllr")]
         table.append([row["system"], row["versus"], _rounded(row["eer"], 2), interval, *by_gender, *costs])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [
-        f"Results on {name}"
-        + (", which is SYNTHETIC speech: they say nothing of real accuracy" * (shown[0]["speech"] == "synthetic"))
-    ]
+    caveat = ", which is SYNTHETIC speech: they say nothing of real accuracy" * (shown[0]["speech"] == "synthetic")
+    lines = [f"Results on {name}{caveat}"]
     lines += [
         "  ".join((cell.ljust if i < 2 else cell.rjust)(widths[i]) for i, cell in enumerate(row)) for row in table
     ]
     classes = {row["system"]: row for row in overall if row["multiclass_cllr"]}
-    lines += [
-        f"{system}: four-class Cllr {_rounded(row['multiclass_cllr'], 3)} bits, at best {_rounded(row['multiclass_cllr_min'], 3)}"
-        for system, row in classes.items()
-    ]
+    for system, row in classes.items():
+        actual, least = (_rounded(row[column], 3) for column in ("multiclass_cllr", "multiclass_cllr_min"))
+        lines.append(f"{system}: four-class Cllr {actual} bits, and {least} once recalibrated")
     final = [row for row in overall if row["system"] == "final"]
     if final:
         accepted = ", ".join(f"{_rounded(row['false_accept'], 2)}% of {row['versus']}" for row in final)

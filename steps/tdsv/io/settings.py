@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tdsv.errors import TdsvError
-from tdsv.io.building import build
+from tdsv.io.building import build, plain
 from tdsv.parts import setting
 from tdsv.utterance import MAIN
 
@@ -32,7 +32,7 @@ class AudioSettings:
 
 @dataclass(frozen=True)
 class SpeechSettings:
-    least_seconds: float = setting(0.25, 0)  # of voiced frames, below which audio is unusable
+    least_seconds: float = setting(0.2, 0)  # of voiced frames, below which audio is unusable
 
 
 @dataclass(frozen=True)
@@ -154,13 +154,27 @@ class Settings:
             for name, system in self.systems.items()
         }
 
+    def complete_tree(self) -> dict[str, Any]:
+        """The settings with every default written out."""
+        names = "audio", "vad", "speech", "alignments", "statistics", "systems", "score_norm", "protocol", "external"
+        tree = plain({name: getattr(self, name) for name in (*names, "frontends", "ubms", "decision", "results")})
+        mains = {"frontend": tree["frontends"].pop(MAIN), "ubm": tree["ubms"].pop(MAIN)}
+        return mains | tree | {"fusions": plain(self.new_fusions())}
+
     def is_normalised(self, system: str) -> bool:
         return self.score_norm.kind != "none" and self.systems[system].normalise
 
-    def least_frames(self, words: int) -> int:
-        """The voiced frames that every aligner and system needs for an utterance of so many words."""
+    @property
+    def pools_phrases(self) -> bool:
+        return self.task == "passphrase" and self.protocol.pool_phrases
+
+    def too_short(self, voiced: int, words: int) -> str | None:
+        """The reason, if an aligner or a system needs more voiced frames for so many words."""
         by_word = [words * aligner.states for aligner in self.alignments.values()]
-        return max([*by_word, *(system.least_frames for system in self.systems.values())])
+        needed = max([*by_word, *(system.least_frames for system in self.systems.values())])
+        return (
+            f"too little speech for the text: {voiced} frames, where {needed} are needed" if voiced < needed else None
+        )
 
     def _build(self, hint: Any, name: str) -> Any:
         return build(hint, self.tree.get(name, {}), name)

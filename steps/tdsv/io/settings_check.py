@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def check_settings(settings: Settings, with_ood: bool) -> None:
 
 def _check_references(settings: Settings) -> None:
     """A setting called `frontend`, `ubm`, `alignment` or `statistics` names such a part."""
-    targets = {"frontend": settings.frontends, "ubm": settings.ubms, "alignment": settings.alignments}
+    targets: dict[str, Any] = {"frontend": settings.frontends, "ubm": settings.ubms, "alignment": settings.alignments}
     targets |= {"statistics": settings.statistics, "ood_statistics": settings.statistics}
     for section in "ubms", "alignments", "statistics", "systems":
         for name, part in getattr(settings, section).items():

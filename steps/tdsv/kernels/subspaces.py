@@ -1,7 +1,8 @@
 """Products of a loading matrix (components, dimension, rank) with sparse statistics.
 
 A cell is one visited component of one supervector. Cells bounds[c]:bounds[c + 1] belong to component c, so each
-component takes one matrix product. Cell i is tied to factors[owner[j]] with weight[j], for j in starts[i]:starts[i + 1].
+component takes one matrix product. Cell i is tied to factors[owner[j]] with weight[j], for each j in
+starts[i]:starts[i + 1].
 """
 
 from typing import NamedTuple

@@ -29,8 +29,8 @@ class Subspace:
     loadings: np.ndarray
 
     @classmethod
-    def random(cls, components: int, dimension: int, rank: int, seed: int) -> "Subspace":
-        noise = np.random.default_rng(seed).standard_normal((components, dimension, rank), np.float32)
+    def random(cls, shape: tuple[int, ...], rank: int, seed: int) -> "Subspace":
+        noise = np.random.default_rng(seed).standard_normal((*shape, rank), np.float32)
         return cls(noise * np.float32(0.2 / np.sqrt(rank)))
 
     @property

@@ -21,14 +21,15 @@ CLUSTER_JOBS = 32
 class Jobs:
     """Jobs log to `log`/`name`.<round>.<job>.log."""
 
-    nj: int
+    nj: int | None
     cmd: str
     log: Path
     name: str
+    utterances: int = 0
     rounds: int = 0
 
     def __call__(self, function: Callable[[Iterable[Any]], Any], blocks: Sequence[Any]) -> list[Any]:
-        count = min(self.nj, len(blocks))
+        count = min(self.nj or _suitable_jobs(self.utterances, self.cmd), len(blocks))
         if count <= 1:
             return [function(_with_progress(blocks, self.name))]
         self.rounds += 1
@@ -38,17 +39,29 @@ class Jobs:
             Path(folder, "function").write_bytes(pickle.dumps(function, pickle.HIGHEST_PROTOCOL))
             for job in range(count):
                 Path(folder, f"{job + 1}.in").write_bytes(pickle.dumps(blocks[job::count], pickle.HIGHEST_PROTOCOL))
-            logs = f"{self.log}/{self.name}.{self.rounds}.JOB.log"
+            index = "JOB"
+            while index in folder or index in sys.executable:  # wrappers replace it wherever it stands
+                index += "X"
+            logs = f"{self.log}/{self.name}.{self.rounds}.{index}.log"
             status = call(
-                [*shlex.split(self.cmd), f"JOB=1:{count}", logs, sys.executable, "-m", "tdsv.runner.job", folder, "JOB"]
+                [
+                    *shlex.split(self.cmd),
+                    f"{index}=1:{count}",
+                    logs,
+                    sys.executable,
+                    "-m",
+                    "tdsv.runner.job",
+                    folder,
+                    index,
+                ]
             )
             outputs = [Path(folder, f"{job + 1}.out") for job in range(count)]
             if status or not {output.name for output in outputs} <= set(os.listdir(folder)):
-                raise TdsvError(f"a job of {self.name} failed; see {logs.replace('.JOB.', '.*.')}")
+                raise TdsvError(f"a job of {self.name} failed; see {logs.replace(index, '*')}")
             return [pickle.loads(output.read_bytes()) for output in outputs]
 
 
-def suitable_jobs(utterances: int, cmd: str) -> int:
+def _suitable_jobs(utterances: int, cmd: str) -> int:
     """The number of jobs when the user names none."""
     if utterances < SMALL_DATA:
         return 1

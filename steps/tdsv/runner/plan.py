@@ -43,6 +43,7 @@ def plan_training(arguments: Namespace, exp: Path) -> Record:
     )
     settings = Settings(options["task"], tree)
     check_settings(settings, bool(options["ood_data"]))
+    tree = settings.complete_tree()
     external = [
         path for entry in settings.external.values() for path in (entry.embeddings, *entry.scores.values()) if path
     ]
@@ -55,7 +56,7 @@ def plan_training(arguments: Namespace, exp: Path) -> Record:
         "stop_stage": arguments.stop_stage,
         "library": digest(sorted(Path(tdsv.__file__).parent.rglob("*.py"))),
         "plugins": {name: sys.modules[name.partition(":")[0]].__file__ for name in _plugins(tree)},
-        "external_files": [users_path(path) for path in external],
+        "external_files": {path: users_path(path) for path in external},
         "system_scores": [*(name for names in settings.system_scores.values() for name in names), *settings.external],
         "fusions": list(settings.new_fusions()),
     }

@@ -119,7 +119,7 @@ class Stamp:
 
     def _inputs(self) -> list[str]:
         if self.number > 0:
-            own = self.run["external_files"] if self.number == FUSION - 1 else []
+            own = self.run["external_files"].values() if self.number == FUSION - 1 else []
             return [*own, *(f"{self.exp}/{name}" for n in range(self.number) for name in Stamp(self.run, n).outputs())]
         data, ood = (self.run["options"][name] for name in ("data", "ood_data"))
         folders = [Path(data, name) for name in ("train", "dev", "eval")] + ([Path(ood)] if ood else [])

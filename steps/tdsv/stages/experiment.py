@@ -13,7 +13,7 @@ from tdsv.io import parameters
 from tdsv.io.archives import Archive, ArchiveWriter, write_scp
 from tdsv.io.sets import DataSet, read_set, read_trials
 from tdsv.io.settings import Settings
-from tdsv.runner.jobs import Jobs, suitable_jobs
+from tdsv.runner.jobs import Jobs
 from tdsv.runner.stamps import Record, read_json
 from tdsv.stages.protocols import ONE_PHRASE, WRONG_PROMPTS
 from tdsv.trials import Trials
@@ -71,8 +71,13 @@ class Experiment:
         return [*self.calibration_sets, "eval"]
 
     def use_jobs(self, nj: int | None, cmd: str | None, log: Path, name: str) -> None:
-        cmd, size = cmd or self.run["cmd"], (read_json(self.root / "sets" / "corpus.json") or {}).get("utterances", 0)
-        self.map_jobs = Jobs(nj or self.run["nj"] or suitable_jobs(size, cmd), cmd, log, name)
+        self._jobs = Jobs(nj or self.run["nj"], cmd or self.run["cmd"], log, name)
+        self.map_jobs = self._jobs
+        self.suit_jobs((read_json(self.root / "sets" / "corpus.json") or {}).get("utterances", 0))
+
+    def suit_jobs(self, utterances: int) -> None:
+        """Say how large the data is, which sets the number of jobs unless the user did."""
+        self._jobs.utterances = utterances
 
     def workload(self, blocks: Sequence[T]) -> Workload[T]:
         return Workload(blocks, self.map_jobs)

@@ -1,2 +1,125 @@
-def export_model(exp):
-    pass
+"""Stage 10: export the model, once it has proved that it gives this run's scores."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+
+from tdsv.errors import TdsvError
+from tdsv.io.audio import read_audio
+from tdsv.io.model_files import Cohort, CohortTests, Extras, speaker_digest, write_model
+from tdsv.io.settings import Settings
+from tdsv.model import Model
+from tdsv.models.gender import GenderModel
+from tdsv.stages import paths
+from tdsv.stages.experiment import Experiment
+from tdsv.stages.fusing import load_calibrations
+from tdsv.stages.normalisation import cohort
+from tdsv.stages.rectangles import dev_folds, enrolled, probes
+from tdsv.stages.stored import view
+from tdsv.stages.trial_view import trial_view
+from tdsv.trials import GENUINE
+from tdsv.utterance import Enrolment, Utterance
+from tdsv.workload import spread
+
+log = logging.getLogger(__name__)
+PROOF_MODELS, PROOF_TESTS = 3, 2  # of each model's genuine trials, and as many of its others
+TOLERANCE = 0.02
+LEAST_PROMPT = 4  # words
+
+
+def export_model(exp: Experiment) -> None:
+    shutil.rmtree(exp.root / "model", ignore_errors=True)
+    with tempfile.TemporaryDirectory(dir=exp.root / "report", prefix=".model.") as scratch:
+        folder = Path(scratch, "model")
+        try:
+            _write(exp, folder)
+            _prove(exp, Model(folder))
+        except TdsvError as error:
+            log.warning(f"no model was written: {error}")
+        else:
+            folder.rename(exp.root / "model")
+
+
+def _write(exp: Experiment, folder: Path) -> None:
+    settings = Settings(exp.settings.task, _without_external(exp.settings))
+    exp.load(settings.alignments, paths.ALIGNER, 3)
+    exp.load(settings.statistics, paths.COLLECTOR, 4)
+    exp.load(settings.systems, paths.SCORER, 7)
+    kept = settings.tree["fusions"]
+    calibrations = {name: {key: fusions[key] for key in kept} for name, fusions in load_calibrations(exp).items()}
+    train, dev = view(exp, "train"), exp.data("dev")
+    cohorts, cohort_of, cohort_tests = _cohorts(exp, settings)
+    extras = Extras(
+        cohorts,
+        cohort_of,
+        tuple(sorted(set(train.data.genders.values()))),
+        GenderModel.train(train.utterances(train.in_use)),
+        max(LEAST_PROMPT, median_low(len(dev.words.get(key, ())) for key in dev.tests)),
+        tuple(sorted(map(speaker_digest, {*train.data.speakers.values(), *dev.speakers.values()}))),
+    )
+    write_model(folder, settings, exp.corpus["vocabulary"], calibrations, extras, cohort_tests)
+
+
+def _without_external(settings: Settings) -> dict[str, Any]:
+    outside = set(settings.external)
+    for name, fusion in settings.new_fusions().items():
+        outside |= {name} if outside & set(fusion.inputs) else set()
+    if "final" in outside:
+        raise TdsvError("final feeds on an outside system, which a model cannot hold")
+    fusions = {name: tree for name, tree in settings.tree["fusions"].items() if name not in outside}
+    return settings.tree | {"external": {}, "fusions": fusions}
+
+
+def _cohorts(exp: Experiment, settings: Settings) -> tuple[dict[str, Cohort], dict[str, str], CohortTests]:
+    """Genders with the same cohort share one copy. A model by gender is never asked for the cohort of all."""
+    systems = {name: system for name, system in settings.systems.items() if settings.is_normalised(name)}
+    names: dict[object, str] = {}
+    cohorts, cohort_of, tests = {}, {}, {}
+    for gender in ("m", "f", *([] if exp.data("train").genders else [""])) if systems else ():
+        models, sayers = cohort(exp, gender)
+        cohort_of[gender] = label = names.setdefault((models.keys, sayers.keys), gender)
+        if label == gender:
+            matrices = {name: [model.matrix for model in enrolled(exp, name, models)] for name in systems}
+            cohorts[label] = Cohort(matrices, [test.words for test in view(exp, "train").utterances(sayers.keys)])
+            tests[label] = {
+                name: [test.matrix for test in probes(exp, name, systems[name], sayers)] for name in systems
+            }
+    return cohorts, cohort_of, tests
+
+
+def _prove(exp: Experiment, model: Model) -> None:
+    """Enrol and score a few dev trials from their audio, and compare each system's scores with the run's."""
+    part, settings = trial_view(exp, "dev"), model.settings
+    trials, data, listed = part.trials, part.data, {name: number for number, name in enumerate(part.trials.models)}
+
+    def heard(keys: Sequence[str]) -> dict[str, Utterance]:
+        audio = {key: read_audio(data.sources[key], settings.audio.rate) for key in keys}
+        utterances = {key: model.utterance(key, model.cepstra(audio[key]), data.words.get(key, ())) for key in keys}
+        if faults := [f"{key}: {fault}" for key, item in utterances.items() if (fault := model.fault(item))]:
+            raise TdsvError(f"the run used audio that the model would reject ({faults[0]}); was a step swapped?")
+        return utterances
+
+    names = [name for system, names in settings.system_scores.items() for name in names]
+    stored = {name: part.read(paths.scores("dev", name), 8) for name in (*names, *settings.tree["fusions"])}
+    for enrolment in spread([item for item in view(exp, "dev").enrolments() if item.key in listed], PROOF_MODELS):
+        own = np.flatnonzero((trials.model == listed[enrolment.key]) & part.usable)
+        genuine = trials.kind[own] == GENUINE
+        rows = [*spread(own[genuine].tolist(), PROOF_TESTS), *spread(own[~genuine].tolist(), PROOF_TESTS)]
+        takes = heard([take.key for take in enrolment.speaker_takes])
+        again = Enrolment("", [takes[take.key] for take in enrolment.takes], list(takes.values()), enrolment.gender)
+        tests = [heard([key])[key] for key in (trials.tests[trials.test[row]] for row in rows)]
+        prints = model.enroll([again], fold=dev_folds(exp)[data.speaker_of(enrolment.key)])
+        scores = model.score(prints, tests, np.zeros(len(rows), int), np.arange(len(rows))) if rows else {}
+        for name, values in scores.items():
+            gaps = np.abs(values - stored[name][rows])
+            if not (gaps <= TOLERANCE * (1 + np.abs(values) / 10)).all():
+                raise TdsvError(
+                    f"from audio alone, {name} differs from this run's by {gaps.max():.3g} for {enrolment.key}; "
+                    "a swapped step or supplied file does what the library cannot repeat"
+                )

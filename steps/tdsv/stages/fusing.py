@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tdsv.backends.fusion import Fusion, fuse
+from tdsv.backends.fusion import GENERAL, LONE, Fusion, fuse
 from tdsv.metrics import class_sample
 from tdsv.stages import paths
 from tdsv.stages.data import check_classes
@@ -19,7 +19,6 @@ from tdsv.workload import grouped
 log = logging.getLogger(__name__)
 MOST_TRIALS = 50_000  # a class and set, to train on
 TRIALS_AT_ONCE = 1_000_000
-GENERAL, LONE = "general", "one-phrase"
 
 
 def fuse_scores(exp: Experiment) -> None:

@@ -51,7 +51,7 @@ def wrong_prompt(said: Words, vocabulary: Sequence[str], rng: np.random.Generato
     while tuple(prompt) == said:
         at, change = rng.integers(len(said)), rng.integers(3)
         if change == 0:
-            prompt[at] = vocabulary[rng.integers(len(vocabulary))]
+            prompt[at] = vocabulary[int(rng.integers(len(vocabulary)))]
         elif change == 1:
             prompt[at : at + 2] = prompt[at : at + 2][::-1]
         else:

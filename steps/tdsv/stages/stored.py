@@ -88,11 +88,12 @@ class View:
     @cached_property
     def unusable(self) -> dict[str, str]:
         """The reason, by utterance."""
-        reasons, least = dict(self.screening["unusable"]), cache(self.exp.settings.least_frames)
-        for key in self.data.sources.keys() - reasons.keys():
-            voiced, needed = self.screening["frames"][key][1], least(len(self.data.words.get(key, ())))
-            if voiced < needed:
-                reasons[key] = f"too little speech for the text: {voiced} frames, where {needed} are needed"
+        reasons, too_short = dict(self.screening["unusable"]), self.exp.settings.too_short
+        for key in self.data.sources:
+            if key not in reasons and (
+                reason := too_short(self.screening["frames"][key][1], len(self.data.words.get(key, ())))
+            ):
+                reasons[key] = reason
         return reasons
 
     @cached_property
@@ -123,7 +124,7 @@ class View:
 
     def enrolments(self) -> list[Enrolment]:
         settings, data = self.exp.settings, self.data
-        pooled = settings.task == "passphrase" and settings.protocol.pool_phrases and self.name != ONE_PHRASE
+        pooled = settings.pools_phrases and self.name != ONE_PHRASE
         enrolments = []
         for models in grouped(self.models, data.speaker_of if pooled else str).values():
             keys = list(dict.fromkeys(take for model in models for take in data.enroll[model]))

@@ -40,7 +40,8 @@ def train_systems(exp: Experiment) -> None:
 
 
 def extract_factors(exp: Experiment) -> None:
-    scps, blocks = [], []
+    scps: list[str] = []
+    blocks: list[tuple[str, str, Sequence[Any]]] = []
     for system_name, system in exp.settings.systems.items():
         for name in "train", *exp.trial_sets:
             part = view(exp, name)

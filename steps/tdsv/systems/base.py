@@ -38,6 +38,10 @@ class Panel:
     nontargets: np.ndarray
     test_folds: np.ndarray
 
+    @property
+    def vectors(self) -> list[np.ndarray]:
+        return [*(model.matrix for model in self.models), *(test.matrix for test in self.tests)]
+
 
 @dataclass
 class System(ABC):

@@ -79,7 +79,7 @@ class JfaSystem(System):
 
     def train_backend(self, train: Sequence[Panel], dev: Sequence[Panel]) -> None:
         if self.local:
-            self.centres = self._word_means([item.matrix for panel in train for item in (*panel.models, *panel.tests)])
+            self.centres = self._word_means([item for panel in train for item in panel.vectors])
         for backend in self._backends:
             backend.train(len(self.centres), partial(self._pairs, train), partial(self._pairs, dev))
 
@@ -100,16 +100,16 @@ class JfaSystem(System):
             for total, backend, side in zip(scores, self._backends, sides, strict=True):
                 if len(sayers):
                     total[np.ix_(holders, sayers)] += side @ backend.test_side(vectors).reshape(len(sayers), -1).T
-        return scores / np.float32([len(set(test.words)) if self.local else 1 for test in tests])
+        return scores / np.array([len(set(test.words)) if self.local else 1 for test in tests], "f4")
 
     def _fit(self, background: Background, utterances: Sequence[Utterance], name: str, gmm: Gmm, local: bool) -> Jfa:
         speakers = list(grouped(utterances, lambda utterance: utterance.speaker).values())
         rank = _supported("channel", self.channel_rank, (len(utterances) - len(speakers)) // UTTERANCES_A_RANK)
-        channel, speaker = Subspace.random(*gmm.means.shape, rank, seed=0), None
+        channel, speaker = Subspace.random(gmm.means.shape, rank, seed=0), None
         if self.factors == "y":
             classes = len(speakers) * (background.vocabulary_size if local else 1)
             rank = _supported("speaker", self.speaker_rank, classes // CLASSES_A_RANK)
-            speaker = Subspace.random(*gmm.means.shape, rank, seed=1)
+            speaker = Subspace.random(gmm.means.shape, rank, seed=1)
         jfa = Jfa(gmm, channel, speaker, self.relevance, local)
         workload = background.workload(speakers, max(1, BLOCK * len(speakers) // len(utterances)))
         for _ in range(self.iterations):

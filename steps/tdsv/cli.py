@@ -1,0 +1,95 @@
+"""Text-dependent speaker verification: lay out a recipe, or enrol and verify with the model that one exported."""
+
+import json
+import os
+import sys
+import traceback
+from argparse import Namespace
+from pathlib import Path
+
+from tdsv import __version__
+from tdsv.errors import TdsvError, plain_errors
+from tdsv.runner.options import Parser
+
+ACCEPTED, REJECTED, ERROR = range(3)
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # one recording is too little work to share among threads
+    try:
+        with plain_errors(ERROR):
+            sys.exit(arguments.run(arguments))
+    except Exception:  # a fault of ours must not pass for a rejection
+        traceback.print_exc()
+        sys.exit(ERROR)
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="tdsv", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"tdsv {__version__}")
+    commands, parsers = parser.add_subparsers(required=True, metavar="COMMAND"), {}
+    for run in init, prompt, enroll, verify:
+        parsers[run] = command = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        command.set_defaults(run=run)
+        command.add_argument("path", type=Path, metavar="DIR" if run is init else "MODEL")
+        if run in (enroll, verify):
+            command.add_argument("speaker", type=Path, metavar="SPEAKER_FILE")
+            command.add_argument("audio", nargs="+" if run is enroll else None, metavar="AUDIO")
+            command.add_argument("--phrase", metavar="NAME", help="one of several pass-phrases in the speaker file")
+    add = parsers[enroll].add_argument
+    add("--text", action="append", default=[], help="for digits: what a recording says; one for each, in order")
+    add("--gender", choices=["m", "f"], help="default: the likelier one, where the model is by gender")
+    add("--overwrite", action="store_true", help="replace the speaker file, or with --phrase that phrase alone")
+    add = parsers[verify].add_argument
+    add("--prompt", help="for digits: what the user was asked to say")
+    add("--threshold", type=float, help="on the log-likelihood ratio (default: the model's)")
+    add("--json", action="store_true", help="print accepted, score, threshold, voice, text, class and reason")
+    return parser
+
+
+def init(arguments: Namespace) -> None:
+    """Lay out a recipe directory, to run and to edit."""
+    from tdsv.layout import lay_out
+
+    lay_out(arguments.path)
+    print(f"laid out {arguments.path}; now: cd {arguments.path} && ./run.sh")
+
+
+def prompt(arguments: Namespace) -> None:
+    """Print a fresh random prompt."""
+    from tdsv.verifier import Verifier
+
+    print(Verifier(arguments.path).prompt())
+
+
+def enroll(arguments: Namespace) -> None:
+    """Enrol a speaker from recordings, or add a pass-phrase to a speaker file."""
+    from tdsv.verifier import DEFAULT_PHRASE, Speaker, Verifier
+
+    path, exists = arguments.speaker, os.path.lexists(arguments.speaker)
+    earlier = Speaker.load(path) if exists and arguments.phrase else None
+    if exists and not arguments.overwrite and (earlier is None or arguments.phrase in earlier.phrases):
+        raise TdsvError(f"{path}: {'holds that phrase' if earlier else 'exists'} already; --overwrite replaces it")
+    options = {"gender": arguments.gender, "phrase": arguments.phrase or DEFAULT_PHRASE, "speaker": earlier}
+    Verifier(arguments.path).enroll(arguments.audio, arguments.text, **options).save(path, overwrite=exists)
+    print(f"enrolled {path} from {len(arguments.audio)} recordings")
+
+
+def verify(arguments: Namespace) -> int:
+    """Verify a recording. Exits 0 to accept, 1 to reject, and 2 on an error."""
+    from tdsv.verifier import Speaker, Verifier
+
+    verifier, speaker = Verifier(arguments.path), Speaker.load(arguments.speaker)
+    options = {"phrase": arguments.phrase, "threshold": arguments.threshold}
+    decision = verifier.verify(speaker, arguments.audio, arguments.prompt, **options)
+    if arguments.json:
+        print(json.dumps({"class" if name == "kind" else name: value for name, value in vars(decision).items()}))
+    else:
+        verdict = "accepted" if decision.accepted else f"rejected: {decision.reason}"
+        print(f"{verdict} (score {decision.score:.2f}, threshold {decision.threshold:.2f})")
+    return ACCEPTED if decision.accepted else REJECTED
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""Which gender a voice is likelier to be of, for models whose UBMs or cohorts are by gender."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdsv.models.gmm import Gmm
+from tdsv.models.ubm import grow
+from tdsv.utterance import Utterance
+from tdsv.workload import grouped, spread
+
+COMPONENTS, RELEVANCE, MOST_UTTERANCES = 32, 16.0, 400
+TOLERANCE = 3.0  # deviations of a speaker's own recordings
+
+
+@dataclass(frozen=True)
+class GenderModel:
+    male: Gmm
+    female: Gmm
+    deviation: float  # of `lean`, within a speaker
+
+    @classmethod
+    def train(cls, utterances: Sequence[Utterance]) -> "GenderModel | None":
+        """None unless both genders are there."""
+        samples = [spread([item for item in utterances if item.gender == gender], MOST_UTTERANCES) for gender in "mf"]
+        if not all(samples):
+            return None
+        frames = [np.vstack([item.speech()[:1000] for item in sample]) for sample in samples]
+        shared = grow(np.random.default_rng(0).permutation(np.vstack(frames)), COMPONENTS)
+        male, female = (shared.adapt_means(shared.expect(own), RELEVANCE) for own in frames)
+        speakers = grouped([*samples[0], *samples[1]], lambda item: item.speaker).values()
+        variances = [np.var([cls(male, female, 0).lean([item]) for item in own]) for own in speakers]
+        return cls(male, female, float(np.sqrt(np.mean(variances))))
+
+    def lean(self, utterances: Sequence[Utterance]) -> float:
+        """The log-likelihood ratio of male against female, a frame."""
+        frames = np.vstack([utterance.speech() for utterance in utterances])
+        return float((self.male.loglikes(frames) - self.female.loglikes(frames)).mean())
+
+    def contradicts(self, test: Utterance, enrolled_lean: float) -> bool:
+        """Whether the test leans to the other side than the enrolment did, and by more than one voice varies."""
+        lean = self.lean([test])
+        return lean * enrolled_lean < 0 and abs(lean - enrolled_lean) > TOLERANCE * self.deviation
