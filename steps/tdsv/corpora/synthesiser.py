@@ -42,6 +42,9 @@ PHONES = {
 TARGETS, ROWS = np.array(list(PHONES.values())), {phone: row for row, phone in enumerate(PHONES)}
 DIGIT_PHONES = ("zIro", "wAn", "tu", "Tri", "fOr", "faiv", "sIks", "sEvAn", "eit", "nain")
 BANDWIDTHS = np.array([70.0, 100, 150, 220])
+# The resonators run in parallel, since in cascade a short tract's top formants pile up near 4 kHz and drown the rest.
+# Their signs alternate, so that neighbours do not cancel between their peaks. The last is frication.
+STRENGTHS = np.array([0.8, -0.8, 0.8, -0.7, 0.2])
 # Standard deviations of the logarithms of TARGETS' columns. They set how hard the corpus is.
 SPEAKER_SPREAD = np.array([0.055, 0.045, 0.04, 0.04, 0.06, 0.15, 0.2, 0.12])
 TAKE_SPREAD = np.array([0.04, 0.03, 0.02, 0.02, 0.04, 0.15, 0.2, 0.15])
@@ -117,8 +120,7 @@ def _render(
             radius = np.exp(-np.pi * (bandwidths[index] if index < FORMANTS else 700.0) / RATE)
             angle = 2 * np.pi * min(now[index], 0.48 * RATE) / RATE
             filters[index, 1], filters[index, 2] = 2 * radius * np.cos(angle), -radius * radius
-            # Formants pass 0 Hz unchanged, as a tube does; frication has one strength wherever it lies.
-            filters[index, 0] = 1 - filters[index, 1] - filters[index, 2] if index < FORMANTS else 0.25 * np.sin(angle)
+            filters[index, 0] = STRENGTHS[index] * np.sin(angle)
         advance = now[-1] * (1 + 0.01 * noise[step]) / RATE
         for time in range(step * STEP, (step + 1) * STEP):
             phase += advance
@@ -127,11 +129,11 @@ def _render(
                 phase -= 1
                 pulse, spill = phase / advance, 1 - phase / advance
             glottis = leak * glottis + (1 - leak) * (pulse - advance)
-            signal = now[VOICING] * (glottis + 0.1 * breath * noise[time])
+            voiced, signal = now[VOICING] * (glottis + 0.1 * breath * noise[time]), 0.0
             for index in range(len(filters)):
-                source = signal if index < FORMANTS else now[HISS] * noise[time]
+                source = voiced if index < FORMANTS else now[HISS] * noise[time]
                 gain, first, second = filters[index, 0], filters[index, 1], filters[index, 2]
                 output = gain * source + first * filters[index, 3] + second * filters[index, 4]
                 filters[index, 4], filters[index, 3] = filters[index, 3], output
-                signal = output if index < FORMANTS else signal + output
+                signal += output
             samples[time] = signal
