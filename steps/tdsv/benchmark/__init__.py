@@ -1,0 +1,1 @@
+"""Each step timed beside Kaldi's programs, on the same work."""
