@@ -87,9 +87,10 @@ def calibration(impostures: Mapping[str, Detection], threshold: float) -> Figure
     left.legend(loc="upper center", bbox_to_anchor=(0.58, 1))
     classes = {"genuine": detections[0].targets} | {name: item.nontargets for name, item in impostures.items()}
     draw_histograms(right, classes, COLOURS)
-    right.axvline(threshold, c=GREY, ls="--", lw=1, label="threshold")
+    right.axvline(threshold, ymax=0.88, c=GREY, ls="--", lw=1, label="threshold")
     right.set(title="scores of final", xlabel="log-likelihood ratio", ylabel="density")
-    right.legend(loc="upper right")
+    right.set_ylim(0, 1.2 * right.dataLim.ymax)
+    right.legend(loc="upper right", ncols=5, fontsize=8, columnspacing=0.8, handlelength=1, handletextpad=0.4)
     return figure
 
 

@@ -56,7 +56,7 @@ def detection_pictures(sample: Sample, threshold: float) -> Pictures:
         "det": (
             det_by_system(by_versus),
             f"Each score, on {sample.name}",
-            f"Lower left is better. A curve crosses the diagonal at its EER.{sample.caveat}",
+            f"Lower left is better. A curve crosses the diagonal at its EER, and one with no errors is off the scale.{sample.caveat}",
         ),
         "det-final": (
             det_by_gender(by_gender, threshold),
@@ -77,7 +77,7 @@ def class_pictures(sample: Sample, dual: Sequence[str]) -> Pictures:
     pictures: Pictures = {}
     axes = ("voice", "text") if sample.scores.keys() >= {"voice", "text"} else dual
     if pairs := sample.pairs(axes):
-        caption = "A dot is a trial. Large classes are thinned."
+        caption = "A dot a trial; large classes are thinned."
         pictures["classes"] = four_classes(pairs, *axes), f"The classes of trial, on {sample.name}", caption
     if pairs := sample.pairs(("s-ti", "s-td")):
         caption = "s-ti comes from the speaker's GMM, and s-td from the phrase's HMM, which knows the order of sounds."

@@ -33,8 +33,8 @@ def headline(rows: Sequence[Row], name: str, threshold: float, synthetic: bool) 
         "Eval lacks labelled target or nontarget trials, so these figures are dev's. "
         "The fusions trained on dev, which flatters them."
     ] * (name == "dev")
-    if doubts := dict.fromkeys(doubt for row in final for doubt in row["warning"].split("; ") if doubt):
-        warnings.append(f"{name.capitalize()} is too small to support these figures: {'; '.join(doubts)}.")
+    if doubts := [f"Against {_named(row)}: {row['warning']}." for row in final if row["warning"]]:
+        warnings.append(f"{name.capitalize()} is too small to support these figures. {' '.join(doubts)}")
     if unusable := max(int(row["unusable"]) for row in final):
         warnings.append(f"Up to {unusable:,} trials behind a figure had unusable audio, and count as rejected.")
     rates = [("genuine, rejected", final[0]["miss"], final[0]["targets"])]
