@@ -56,7 +56,7 @@ def detection_pictures(sample: Sample, threshold: float) -> Pictures:
         "det": (
             det_by_system(by_versus),
             f"Each score, on {sample.name}",
-            f"Lower left is better. A curve crosses the diagonal at its EER, and one with no errors is off the scale.{sample.caveat}",
+            f"A curve crosses the diagonal at its EER; one with no errors is off the scale.{sample.caveat}",
         ),
         "det-final": (
             det_by_gender(by_gender, threshold),
