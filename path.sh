@@ -15,6 +15,11 @@ if [ -z "$tdsv_python" ]; then
   fi
 fi
 
+# Scripts find their interpreter as python3.
+if ! cmp -s "$tdsv_python" "${tdsv_python%/*}/python3"; then
+  echo "error: $tdsv_python is missing, or is not its folder's python3; name a virtual environment's in path.sh" >&2
+  return 1
+fi
 export PATH=${tdsv_python%/*}:$PWD/utils:$PATH
 export PYTHONPATH=$PWD/steps:$PWD/local${PYTHONPATH:+:$PYTHONPATH}
 

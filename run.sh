@@ -5,7 +5,10 @@ set -euo pipefail
 
 if [ -z "${TDSV_RUNNING:-}" ]; then
   export TDSV_CALLER_DIR=$PWD TDSV_SCRIPT=${0##*/}
-  cd "$(dirname "$0")"
+  CDPATH='' cd -- "$(dirname -- "$0")"
+  if [[ ${1:-} == --help && -d steps/tdsv && ! -d .venv ]]; then  # a fresh clone need not set itself up for this
+    PYTHONPATH=steps exec "${TDSV_PYTHON:-python3}" utils/start_run.py --help
+  fi
   . ./path.sh
   . ./cmd.sh
   # Checks the options and takes the lock, then comes back to this script with the exp directory.
@@ -14,13 +17,13 @@ fi
 exp=$1
 
 # Bash acts on a signal at once only while it waits, so commands run in the background.
-trap 'kill "$!" 2>/dev/null; wait; exit 130' INT
-trap 'kill "$!" 2>/dev/null; wait; exit 143' TERM HUP
+trap 'kill "${!:-}" 2>/dev/null || true; wait; exit 130' INT
+trap 'kill "${!:-}" 2>/dev/null || true; wait; exit 143' TERM HUP
 run() { "$@" & wait "$!"; }
-stage() { run utils/stage.py "$exp" "$@"; }
+stage() { TDSV_PARENT=$$ run utils/stage.py "$exp" "$@"; }
 
 if [ "$TDSV_RUNNING" = score ]; then
-  run steps/score_with_model.py "$exp"
+  TDSV_PARENT=$$ run steps/score_with_model.py "$exp"
   exit
 fi
 

@@ -7,6 +7,7 @@ The library stays in steps/, so edits take effect at once, and nothing is writte
 import argparse
 import configparser
 import fcntl
+import os
 import shlex
 import shutil
 import subprocess
@@ -25,6 +26,9 @@ metadata = configparser.ConfigParser()
 metadata.read(recipe / "setup.cfg")
 packages = metadata["options"]["install_requires"].split()
 packages += metadata["options.extras_require"]["dev"].split() if arguments.dev else []
+markers = [venv / "setup.cfg", *([venv / "setup-dev.cfg"] if arguments.dev else [])]
+if not os.access(next(folder for folder in (venv, *venv.parents) if folder.exists()), os.W_OK):
+    sys.exit(f"error: {venv} cannot be written; set TDSV_PYTHON to an interpreter that has the dependencies")
 print(f"installing dependencies into {venv}", file=sys.stderr)
 venv.mkdir(parents=True, exist_ok=True)
 with open(venv / ".lock", "w") as lock:
@@ -36,4 +40,5 @@ with open(venv / ".lock", "w") as lock:
     (next(venv.glob("lib/python3*/site-packages")) / "tdsv.pth").write_text(f"{recipe / 'steps'}\n", "utf-8")
     (venv / "bin" / "tdsv").write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} -P -m tdsv.cli "$@"\n', "utf-8")
     (venv / "bin" / "tdsv").chmod(0o755)
-    shutil.copyfile(recipe / "setup.cfg", venv / "setup.cfg")  # last: it marks the environment as complete
+    for marker in markers:  # last: they mark the environment as complete
+        shutil.copyfile(recipe / "setup.cfg", marker)

@@ -3,33 +3,42 @@
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+
+from tdsv.queues.lifetime import ENDING_SIGNALS, PARENT_CHECK_SECONDS, leave, watchdog
+
+GRACE_SECONDS = 20  # for a child that was told to end: a wrapper has jobs to cancel
 
 
 def end_with_parent() -> None:
-    """Make SIGTERM and SIGHUP an orderly exit, and exit likewise if the parent is killed outright."""
+    """Make signals an orderly exit, and die with the run.sh that TDSV_PARENT names, however that dies."""
 
     def watch(parent: int) -> None:
         while os.getppid() == parent:
-            time.sleep(0.1)
-        os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(PARENT_CHECK_SECONDS)
+        os.kill(os.getpid(), signal.SIGKILL)
 
-    for number in signal.SIGTERM, signal.SIGHUP:
+    for number in ENDING_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
-    if "TDSV_RUNNING" in os.environ:  # a step that a user starts alone may outlive their shell
-        threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
+            signal.signal(number, leave)
+    if parent := os.environ.pop("TDSV_PARENT", ""):  # given, since it may have died before we could ask
+        threading.Thread(target=watch, args=(int(parent),), daemon=True).start()
 
 
 def call(command: Sequence[str]) -> int:
-    """Run a command and return its status. If this process is told to end, so is the child, and it is waited for."""
-    with subprocess.Popen(command, close_fds=False) as child:  # it inherits the lock, and holds it while it writes
+    """Run a command and return its status. Neither it nor its descendants outlive this process."""
+    with watchdog("kill -KILL 0") as group:
+        # It inherits the lock, and so holds it for as long as it can write.
+        child = subprocess.Popen(command, close_fds=False, process_group=group.pid)
         try:
             return child.wait()
         except BaseException:
-            child.terminate()
-            child.wait()
+            os.killpg(group.pid, signal.SIGTERM)
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(GRACE_SECONDS)
+            with suppress(ProcessLookupError, PermissionError):  # how systems say that all have ended
+                os.killpg(group.pid, signal.SIGKILL)
             raise

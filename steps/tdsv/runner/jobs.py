@@ -43,18 +43,8 @@ class Jobs:
             while index in folder or index in sys.executable:  # wrappers replace it wherever it stands
                 index += "X"
             logs = f"{self.log}/{self.name}.{self.rounds}.{index}.log"
-            status = call(
-                [
-                    *shlex.split(self.cmd),
-                    f"{index}=1:{count}",
-                    logs,
-                    sys.executable,
-                    "-m",
-                    "tdsv.runner.job",
-                    folder,
-                    index,
-                ]
-            )
+            command = sys.executable, "-m", "tdsv.runner.job", folder, index
+            status = call([*shlex.split(self.cmd), f"{index}=1:{count}", logs, *command])
             outputs = [Path(folder, f"{job + 1}.out") for job in range(count)]
             if status or not {output.name for output in outputs} <= set(os.listdir(folder)):
                 raise TdsvError(f"a job of {self.name} failed; see {logs.replace(index, '*')}")

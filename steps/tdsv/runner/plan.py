@@ -23,10 +23,10 @@ REMEMBERED = "task", "corpus", "corpus_dir", "data", "ood_data", "config"
 def exp_dir(arguments: Namespace) -> Path:
     if bool(arguments.model) != bool(arguments.score) or (arguments.score and not arguments.exp):
         raise TdsvError("--model, --score and --exp go together: ./run.sh --model MODEL --score DIR --exp OUT")
-    source = Path(arguments.corpus or users_path(arguments.data or "synthetic")).stem
+    source = Path(users_path(arguments.data)).name if arguments.data else Path(arguments.corpus or "synthetic").stem
     exp = Path(users_path(arguments.exp) if arguments.exp else f"exp/{source}-{arguments.task or 'digits'}").resolve()
-    if (exp / "run.sh").exists():
-        raise TdsvError(f"--exp {exp}: is a recipe directory; give a folder of its own, such as exp/mine")
+    if (exp / "run.sh").exists() or (exp / "wav.scp").exists():
+        raise TdsvError(f"--exp {exp}: is a recipe or data directory; give a folder of its own, such as exp/mine")
     return exp
 
 
@@ -38,17 +38,14 @@ def plan_training(arguments: Namespace, exp: Path) -> Record:
     previous = read_json(exp / "run.json")
     _check_directory(exp, previous, arguments.stage)
     options = _options(arguments, previous)
+    _place_corpus(options, exp)
     tree = resolve(
         Path(options["config"]), Path(DEFAULT_CONFIG), options["task"], bool(options["ood_data"]), options["set"]
     )
     settings = Settings(options["task"], tree)
     check_settings(settings, bool(options["ood_data"]))
     tree = settings.complete_tree()
-    external = [
-        path for entry in settings.external.values() for path in (entry.embeddings, *entry.scores.values()) if path
-    ]
-    if missing := [path for path in external if not os.path.isfile(users_path(path))]:
-        raise TdsvError(f"setting external: there is no file {missing[0]}")
+    external = [path for entry in settings.external.values() for path in (entry.embeddings, *entry.scores.values())]
     return _common(arguments, exp) | {
         "options": options,
         "settings": tree,
@@ -56,7 +53,8 @@ def plan_training(arguments: Namespace, exp: Path) -> Record:
         "stop_stage": arguments.stop_stage,
         "library": digest(sorted(Path(tdsv.__file__).parent.rglob("*.py"))),
         "plugins": {name: sys.modules[name.partition(":")[0]].__file__ for name in _plugins(tree)},
-        "external_files": {path: users_path(path) for path in external},
+        "external_files": {path: _external_file(path, previous) for path in external if path},
+        "least_frames": max(system.least_frames for system in settings.systems.values()),
         "system_scores": [*(name for names in settings.system_scores.values() for name in names), *settings.external],
         "fusions": list(settings.new_fusions()),
     }
@@ -102,25 +100,38 @@ def _options(arguments: Namespace, previous: Record | None) -> Record:
     options = {name: getattr(arguments, name) for name in (*REMEMBERED, "set")}
     paths = ["corpus_dir", "data", "ood_data", "config", *(["corpus"] if "." in (arguments.corpus or "") else [])]
     options |= {name: users_path(options[name]) for name in paths if options[name]}
-    names_data = arguments.corpus or arguments.data
-    if previous and (arguments.stage is not None or (arguments.exp and not names_data)):
+    if options["config"]:  # the recipe's own files move with it
+        options["config"] = options["config"].removeprefix(os.getcwd() + os.sep)
+    source = "corpus" if arguments.corpus else "data" if arguments.data else None
+    if previous and (arguments.stage is not None or (arguments.exp and not source)):
         saved = previous["options"]
-        same = not names_data or (saved["corpus"], saved["data"] if arguments.data else None) == (
-            options["corpus"],
-            options["data"],
-        )
-        inherited = REMEMBERED if same else ("task", "config")
+        if saved["corpus"] == "synthetic" and source != "data" and saved["ood_data"] == f"{saved['data']}/ood":
+            saved = saved | {"ood_data": None}  # the user never gave it
+        inherited = REMEMBERED if not source or saved[source] == options[source] else ("task", "config")
         options |= {name: saved[name] for name in inherited if options[name] is None}
         options["set"] = [*(saved["set"] if options["config"] == saved["config"] else []), *arguments.set]
-    options["task"], options["config"] = options["task"] or "digits", options["config"] or users_path(DEFAULT_CONFIG)
+    if options["corpus_dir"] and not options["corpus"]:
+        raise TdsvError("--corpus-dir needs --corpus NAME, to say which corpus lies there")
+    return options | {"task": options["task"] or "digits", "config": options["config"] or DEFAULT_CONFIG}
+
+
+def _place_corpus(options: Record, exp: Path) -> None:
+    """A corpus is prepared under data/, or under the exp directory if the recipe is read-only."""
     if options["corpus"] or not options["data"]:
-        if options["corpus_dir"] and not options["corpus"]:
-            raise TdsvError("--corpus-dir needs --corpus NAME, to say which corpus lies there")
         options["corpus"] = options["corpus"] or "synthetic"
-        options["data"] = os.path.realpath(f"data/{Path(options['corpus']).stem}-{options['task']}")
+        folder = Path("data", f"{Path(options['corpus']).stem}-{options['task']}")
+        possible = folder.exists() or os.access("data" if os.path.isdir("data") else ".", os.W_OK)
+        options["data"] = os.path.realpath(folder if possible else exp / folder)
         if (options["corpus"], options["task"]) == ("synthetic", "digits"):
             options["ood_data"] = options["ood_data"] or os.path.join(options["data"], "ood")
-    return options
+
+
+def _external_file(path: str, previous: Record | None) -> str:
+    """A relative path that an earlier run was given holds from any directory."""
+    for file in users_path(path), previous["external_files"].get(path, "") if previous else "":
+        if os.path.isfile(file):
+            return file
+    raise TdsvError(f"setting external: there is no file {path}")
 
 
 def _check_directory(exp: Path, previous: Record | None, stage: int | None) -> None:
@@ -130,7 +141,7 @@ def _check_directory(exp: Path, previous: Record | None, stage: int | None) -> N
         raise TdsvError(f"--exp {exp}: holds the results of --score, which would be lost; give another folder")
     if previous and previous["exp"] != str(exp) and stage != 0:
         raise TdsvError(f"{exp}: was moved or copied from {previous['exp']}, where its files point; run from --stage 0")
-    if not (exp / "stamps").exists() and stage is None:
+    if not previous and stage is None and not any(exp.glob("stamps/*.started")):
         taken = [name for name in (*STAGES[0].paths, *STAGES[-1].paths) if (exp / name).exists()]
         if taken:
             raise TdsvError(f"{exp / taken[0]}: no run made it, and one would replace it; move it, or give --stage 0")

@@ -29,16 +29,18 @@ def run_stage(exp: Path, number: int, scripts: Sequence[str]) -> None:
         print(f"{title}: already done")
         return
     if fault and first is not None and not _completes_users_outputs(stamp):
-        raise TdsvError(f"{exp}: stage {number} ({STAGES[number].title}) {fault}; run from --stage {number}")
+        remedy = f"run from --stage {number}, or without --stage to keep outputs that you supplied"
+        raise TdsvError(f"{exp}: stage {number} ({STAGES[number].title}) {fault}; {remedy}")
     keep = [] if forced else stamp.supplied
     print(f"{title}: keeping your {keep[0]}{' and others' * (len(keep) > 1)}" if keep else title, flush=True)
     write_json(exp / "run.json", run)
     stamp.start(keep)
-    inputs, began = stamp.inputs_now(), time.monotonic()
+    sources, began = stamp.sources(scripts), time.monotonic()
     for script in scripts:
         if status := call([*shlex.split(script), str(exp)]):
-            raise TdsvError(f"{title}: {script} failed with status {status}; its logs are under {exp}")
-    stamp.finish(scripts, inputs, _timing(began))
+            cause = f"failed with status {status}" if status > 0 else f"was killed by signal {-status}"
+            raise TdsvError(f"{title}: {script} {cause}; the logs are under {exp / STAGES[number].paths[0]}")
+    stamp.finish(sources, _timing(began))
     _write_timings(run)
 
 

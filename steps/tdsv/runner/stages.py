@@ -27,5 +27,5 @@ STAGES = (
         ("report", "results.tsv", "confusion.tsv", "report.html", "model"),
     ),
 )
-TRAINING, FUSION = 5, 9
+ALIGNMENT, TRAINING, FUSION = 3, 5, 9
 SCORING_SETTINGS = "backend", "also", "normalise", "top"  # of a system: training and extraction ignore them

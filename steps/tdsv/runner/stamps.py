@@ -4,20 +4,26 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tdsv.errors import TdsvError
 from tdsv.io.files import locate, written_whole
-from tdsv.runner.stages import FUSION, SCORING_SETTINGS, STAGES, TRAINING
+from tdsv.runner.stages import ALIGNMENT, FUSION, SCORING_SETTINGS, STAGES, TRAINING
 
 STAMP_VERSION = 1
+SCP_FILE = re.compile(r"^\S+[ \t]+(.+?)(?::\d+)?(?:\[[\d:,]*\])?[ \t]*$", re.MULTILINE)
 Record = dict[str, Any]
 
 
 def read_json(path: Path) -> Record | None:
-    return json.loads(path.read_bytes()) if path.exists() else None
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else None
+    except ValueError:
+        raise TdsvError(f"{path}: is damaged; remove it, and run again") from None
 
 
 def write_json(path: Path, record: Record) -> None:
@@ -51,7 +57,7 @@ class Stamp:
         """Why the stage does not count as done, if it does not."""
         done = read_json(self._done)
         if done is None:
-            return "was left unfinished" if self.started else "has not run"
+            return "was left unfinished, or an earlier one has run since" if self.started else "has not run"
         if missing := self._missing(done["outputs"]):
             return f"lacks its output {missing}"
         settings = self._settings()
@@ -65,25 +71,27 @@ class Stamp:
         return None
 
     def start(self, keep: Sequence[str]) -> None:
-        """Withdraw the stamp, and clear the stage's outputs, except the user's files in `keep`."""
-        kept = {self.exp / name for name in keep}
+        """Withdraw this stamp and all later ones, and clear the stage's outputs, except the user's files in `keep`."""
+        shared = Stamp(self.run, FUSION).supplied if self.number == FUSION - 1 else []
+        kept = {self.exp / name for name in (*keep, *shared)}
         paths = [self.exp / name for name in self._paths()]
-        self._done.unlink(missing_ok=True)
+        for number in reversed(range(self.number, len(STAGES))):
+            Stamp(self.run, number)._done.unlink(missing_ok=True)
         write_json(self._started, {"supplied": list(keep), "paths": self._paths()})
         for path in paths:
             _clear(path, kept)
 
-    def inputs_now(self) -> Record:
-        """Taken before the work, so that a file which changes during it makes the stamp differ."""
+    def sources(self, scripts: Sequence[str]) -> Record:
+        """What the stage is made from. Taken before the work, so that a change during it makes the stamp differ."""
         referenced = self._referenced()
-        return {"referenced": referenced, "inputs": _signatures([*self._inputs(), *referenced])}
+        record = {"settings": self._settings(), "scripts": self._scripts(scripts), "library": self.run["library"]}
+        return record | {"referenced": referenced, "inputs": _signatures([*self._inputs(), *referenced])}
 
-    def finish(self, scripts: Sequence[str], inputs: Record, timing: Record) -> None:
+    def finish(self, sources: Record, timing: Record) -> None:
         if self.number == 0:  # only now is the audio known
-            inputs = self.inputs_now() | {"inputs": self.inputs_now()["inputs"] | inputs["inputs"]}
-        record = {"version": STAMP_VERSION, "settings": self._settings(), "scripts": self._scripts(scripts)}
-        record |= {"library": self.run["library"], "outputs": self.outputs(), "timing": timing}
-        write_json(self._done, record | inputs)
+            audio = self._referenced()
+            sources = sources | {"referenced": audio, "inputs": _signatures(audio) | sources["inputs"]}
+        write_json(self._done, sources | {"version": STAMP_VERSION, "outputs": self.outputs(), "timing": timing})
 
     @property
     def timing(self) -> Record | None:
@@ -107,15 +115,17 @@ class Stamp:
         settings = {name: self.run["settings"].get(name, {}) for name in STAGES[self.number].settings}
         if self.number == 0:
             settings |= {name: self.run["options"][name] for name in ("task", "data", "ood_data")}
+        if self.number == ALIGNMENT and (settings["alignments"] or self.run["settings"]["statistics"]):
+            settings["least_frames"] = self.run["least_frames"]  # of the systems: it decides which utterances are used
         if self.number == TRAINING:
             settings["systems"] = {name: _without(tree, SCORING_SETTINGS) for name, tree in settings["systems"].items()}
         return settings
 
     def _scripts(self, scripts: Sequence[str]) -> list[list[str]]:
-        """The commands, and a digest of each script and of each of the user's modules that the settings name."""
+        """Each command with a digest of the files that it names, and likewise the user's modules in the settings."""
         named = json.dumps(self._settings())
-        modules = [path for name, path in self.run["plugins"].items() if name in named]
-        return [[name, digest([name.split()[0] if name in scripts else name])] for name in (*scripts, *modules)]
+        modules = [[name, digest([path])] for name, path in self.run["plugins"].items() if name in named]
+        return [[script, digest(map(_found, shlex.split(script)))] for script in scripts] + modules
 
     def _inputs(self) -> list[str]:
         if self.number > 0:
@@ -132,22 +142,30 @@ class Stamp:
         files = set()
         for scp in (Path(name) for name in self._inputs() if name.endswith(".scp") and os.path.exists(name)):
             text = scp.read_text("utf-8", "replace")
-            if text.count(f" {self.exp}/") != text.count("\n"):
-                files |= {locate(name, scp) for name in set(re.findall(r"^\S+\s+(.*):\d+\S*\s*$", text, re.MULTILINE))}
+            beside = self.exp in scp.parents and str(scp) not in self.run["external_files"].values()
+            if not beside or text.count(f" {scp.parent}/") != len(text.splitlines()):
+                files |= {locate(name, scp) for name in set(SCP_FILE.findall(text))}
         return sorted(files)
 
     def _missing(self, outputs: Iterable[str]) -> str | None:
-        """The first output that is gone. An ark may go once the user's own scp has replaced the one that listed it."""
-        for name in (name for name in outputs if not (self.exp / name).exists()):
-            listings = (scp.read_bytes() for scp in (self.exp / name).parent.glob("*.scp"))
-            if not name.endswith(".ark") or any(os.fsencode(name) in listing for listing in listings):
-                return name
-        return None
+        return next((name for name in outputs if not (self.exp / name).exists() and self._is_needed(name)), None)
+
+    def _is_needed(self, name: str) -> bool:
+        """Some outputs may go when users put their own in a finished stage, as Kaldi's programs write no such files."""
+        if name.endswith(".ark"):
+            return any(os.fsencode(name) in scp.read_bytes() for scp in (self.exp / name).parent.glob("*.scp"))
+        if name in ("ubm/m/final.dubm", "ubm/f/final.dubm"):
+            return not (self.exp / "ubm" / "final.dubm").exists()
+        return not (name.startswith(("feats/", "ubm/")) and name.endswith(("/snr.scp", "/ood.dubm")))
 
 
 def digest(paths: Iterable[str | Path]) -> str:
     contents = (Path(path).read_bytes() for path in paths if os.path.isfile(path))
     return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+
+
+def _found(word: str) -> str:
+    return shutil.which(word) or word
 
 
 def _signatures(paths: Iterable[str]) -> Record:
@@ -170,9 +188,11 @@ def _files(path: Path) -> Iterable[str]:
 
 
 def _clear(path: Path, kept: set[Path]) -> None:
+    """Beside a user's files, their logs and whatever a link leads to are left too."""
     if any(path in file.parents for file in kept):
-        for child in path.iterdir():
-            _clear(child, kept)
+        for child in () if path.is_symlink() else path.iterdir():
+            if child.name != "log":
+                _clear(child, kept)
     elif path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     elif path not in kept:

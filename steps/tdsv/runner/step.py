@@ -43,6 +43,7 @@ def _log_to(path: Path) -> None:
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     terminal.setFormatter(logging.Formatter("  %(message)s"))
     terminal.setLevel(logging.WARNING)
+    logging.raiseExceptions = False  # a full disk is reported once, by the output that it stops
     logger = logging.getLogger("tdsv")
     logger.setLevel(logging.INFO)
     logger.handlers = [file, terminal]

@@ -1,5 +1,6 @@
 """Stage 8: outside systems, from their utterance embeddings or their scores."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,8 @@ def _cosines(part: TrialView, embeddings: Archive) -> np.ndarray:
     """Of each test and the mean of the model's takes, about train's mean where train has embeddings."""
     usable, data, trials = view(part.exp, part.name), part.data, part.trials
     refuse([f"{embeddings.scp}: has no embedding of {key}" for key in usable.in_use if key not in embeddings])
+    if not usable.in_use:
+        return np.zeros(len(trials), np.float32)
     known = [key for key in view(part.exp, "train").in_use if key in embeddings]
     vectors = {key: embeddings[key].ravel() for key in (*known, *usable.in_use)}
     size = len(vectors[usable.in_use[0]])
@@ -58,10 +61,12 @@ def _given(part: TrialView, path: Path) -> np.ndarray:
     lines = (line for block in text_blocks(path) for line in block.splitlines())
     for number, fields in enumerate(map(str.split, lines), 1):
         try:
-            if fields and (score := float(fields[2]), fields[0] in models and fields[1] in tests)[1]:
-                found.append((models[fields[0]] * len(tests) + tests[fields[1]], score))
+            if fields and not math.isfinite(float(fields[2])):
+                raise ValueError
         except (IndexError, ValueError):
-            raise TdsvError(f"{path}:{number}: expected `model utterance score`") from None
+            raise TdsvError(f"{path}:{number}: expected `model utterance score`, with a finite score") from None
+        if fields and fields[0] in models and fields[1] in tests:
+            found.append((models[fields[0]] * len(tests) + tests[fields[1]], float(fields[2])))
     codes, values = np.array(sorted(set(found))).reshape(-1, 2).T
     wanted = _codes(trials.model, trials.test, len(tests))
     first, last = (np.searchsorted(codes, wanted, side) for side in ("left", "right"))

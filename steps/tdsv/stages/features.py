@@ -1,18 +1,23 @@
 """Stage 1: cepstra and voicing."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from tdsv.errors import TdsvError, refuse
 from tdsv.io.audio import Source, read_many
+from tdsv.runner.stamps import read_json, write_json
 from tdsv.stages import paths
 from tdsv.stages.experiment import Entries, Experiment
 from tdsv.utterance import MAIN
 from tdsv.workload import batches
 
 BLOCK = 100  # utterances
+UNREADABLE = "feats/unreadable.json"
 Block = tuple[str, list[tuple[str, Source]]]
 
 
@@ -25,7 +30,21 @@ def make_features(exp: Experiment) -> None:
             sources = sorted(exp.data(name).sources.items(), key=lambda item: (item[1].location, item[1].channel or 0))
             scps += [*own, paths.snr(name)]
             blocks += [(name, block) for block in batches(sources, BLOCK)]
-    exp.write_archives(scps, blocks, partial(_cepstra, exp))
+    # Jobs leave their faults in files and go on, so that all are reported at once.
+    with TemporaryDirectory(dir=exp.root / "feats", prefix=".faults.") as folder:
+        exp.write_archives(scps, blocks, partial(_cepstra, exp, Path(folder)))
+        faults = [read_json(path) or {} for path in Path(folder).iterdir()]
+    unreadable = dict(sorted(item for block in faults for item in block.items()))
+    if unreadable and not exp.settings.audio.skip_unreadable:
+        heading = "some audio is unreadable; mend it, or go on without it: --set audio.skip_unreadable=true"
+        refuse([heading, *(f"{place}: {reason}" for place, reason in unreadable.items())])
+    if unreadable:
+        write_json(exp.root / UNREADABLE, unreadable)
+
+
+def listing(name: str, key: str) -> str:
+    """An utterance's name in messages, and in the file of unreadable audio."""
+    return f"{name}/wav.scp: {key}"
 
 
 def compute_vad(exp: Experiment) -> None:
@@ -34,19 +53,19 @@ def compute_vad(exp: Experiment) -> None:
     exp.write_archives(map(paths.voicing, sets), blocks, partial(_voicing, exp))
 
 
-def _cepstra(exp: Experiment, block: Block) -> Entries:
-    (name, sources), frontends, audio, faults = block, exp.settings.frontends, exp.settings.audio, []
+def _cepstra(exp: Experiment, notes: Path, block: Block) -> Entries:
+    (name, sources), frontends, audio, faults = block, exp.settings.frontends, exp.settings.audio, {}
     for (key, _), samples in zip(sources, read_many((source for _, source in sources), audio.rate), strict=True):
         if isinstance(samples, TdsvError):
-            faults.append(f"{name}/wav.scp: {key}: {samples}")
+            faults[listing(name, key)] = str(samples)
             samples = np.empty(0, np.float32)
         raw, snr = frontends[MAIN].analyse(samples, audio.rate)
         yield paths.cepstra(name), key, raw
         yield paths.snr(name), key, np.array([snr])
         for other in frontends.keys() - {MAIN}:
             yield paths.cepstra(name, other), key, frontends[other].raw(samples, audio.rate, frontends[MAIN])
-    if faults and not audio.skip_unreadable:
-        refuse([*faults, "mend these, or go on without them: --set audio.skip_unreadable=true"])
+    if faults:
+        write_json(notes / os.urandom(8).hex(), faults)
 
 
 def _voicing(exp: Experiment, block: tuple[str, Sequence[str]]) -> Entries:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from tdsv.frontend.quality import unusable
-from tdsv.runner.stamps import write_json
+from tdsv.runner.stamps import read_json, write_json
 from tdsv.stages import paths
 from tdsv.stages.experiment import Experiment
+from tdsv.stages.features import UNREADABLE, listing
 from tdsv.stages.stored import Stored
 from tdsv.workload import batches
 
@@ -18,9 +19,10 @@ BLOCK = 2000  # utterances
 def screen_speech(exp: Experiment) -> None:
     blocks = [(name, keys) for name in exp.audio_sets for keys in batches(list(exp.data(name).sources), BLOCK)]
     results = exp.workload(blocks).map(partial(_screen, exp))
+    unreadable = read_json(exp.root / UNREADABLE) or {}
     for name in exp.audio_sets:
         rows = [row for block, result in zip(blocks, results, strict=True) if block[0] == name for row in result]
-        reasons = {key: exp.data(name).unreadable.get(key, reason) for key, _, _, reason in rows if reason}
+        reasons = {key: unreadable.get(listing(name, key), reason) for key, _, _, reason in rows if reason}
         frames = {key: [total, voiced] for key, total, voiced, _ in rows}
         write_json(exp.root / paths.screening(name), {"frames": frames, "unusable": reasons})
         if reasons:
