@@ -38,6 +38,7 @@ TYPES = {
         "alias": "tdsv.backends.fusion:Alias",
     },
 }
+LARGEST_WHOLE = 2**63 - 1  # what arrays and kernels can hold
 PART_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")  # they name folders
 
 
@@ -99,9 +100,11 @@ def _subclass(base: type, name: Any, where: str) -> type:
 
 
 def _build_scalar(hint: Any, value: Any, where: str) -> Any:
-    if hint is float and isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d{1,2}", value):
+    if hint is float and isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", value):
         value = float(value)  # YAML takes 1e-3 for text
-    if hint is float and type(value) is int and abs(value) < 1e300:
+    if hint in (int, float) and type(value) is int and abs(value) > LARGEST_WHOLE:
+        raise TdsvError(f"setting {where}: {value} is out of range; whole numbers go up to {LARGEST_WHOLE}")
+    if hint is float and type(value) is int:
         value = float(value)
     if hint is not Any and (type(value) is not hint or (hint is float and not math.isfinite(value))):
         wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}.get(hint, hint)

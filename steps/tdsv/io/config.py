@@ -1,15 +1,19 @@
 """Configuration files and `--set`, merged into one tree of plain values."""
 
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from tdsv.errors import TdsvError
+from tdsv.errors import TdsvError, nearest
 
 TASKS = "digits", "passphrase"
-LONGEST_FILE, MOST_BASES = 1_000_000, 20
+NAMED_PARTS = "frontends", "ubms", "alignments", "statistics", "systems", "external", "fusions"
+SECTIONS = "audio", "frontend", "vad", "speech", "ubm", "protocol", "score_norm", "decision", "results", *NAMED_PARTS
+LONGEST_FILE, MOST_BASES, MOST_ALIASES, DEEPEST_NAME = 1_000_000, 20, 30, 20
 
 
 def resolve(config: Path, default: Path, task: str, with_ood: bool, assignments: Sequence[str]) -> dict[str, Any]:
@@ -18,17 +22,20 @@ def resolve(config: Path, default: Path, task: str, with_ood: bool, assignments:
     if not isinstance(tree.get("fusions"), dict) or "final" not in tree["fusions"]:
         tree = merged(_read(default, task, with_ood), tree)
     for assignment in assignments:
-        tree = merged(tree, parse_assignment(assignment))
+        change = parse_assignment(assignment)
+        _check_removals(tree, change)
+        tree = merged(tree, change)
     return _without_nulls(tree)
 
 
 def parse_assignment(assignment: str) -> dict[str, Any]:
     """`ubm.components=512` as a tree. The value is YAML."""
-    path, equals, text = assignment.partition("=")
-    if not equals or not all(path.strip().split(".")):
+    path, _, text = assignment.partition("=")
+    names = path.strip().split(".")
+    if not text.strip() or not all(names) or len(names) > DEEPEST_NAME:
         raise TdsvError(f"--set {assignment}: write it as name=value, such as ubm.components=512")
     tree = parse_yaml(text, f"--set {path}")
-    for name in reversed(path.strip().split(".")):
+    for name in reversed(names):
         tree = {name: tree}
     return tree
 
@@ -36,7 +43,7 @@ def parse_assignment(assignment: str) -> dict[str, Any]:
 def parse_yaml(text: str | bytes, where: str) -> Any:
     try:
         return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or " ".join(str(error).split())
         raise TdsvError(f"{where}{f':{mark.line + 1}' if mark else ''}: {cause}; it must be YAML, in UTF-8") from None
@@ -44,6 +51,8 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
 
 def merged(base: Any, over: Any) -> Any:
     """Mappings merge key by key, unless `over` names another type. Anything else replaces what was there."""
+    if isinstance(base, str) and isinstance(over, dict):
+        base = {"type": base}  # a part may be given by its type alone
     if not (isinstance(base, dict) and isinstance(over, dict)):
         return over
     if "type" in base and "type" in over and base["type"] != over["type"]:
@@ -51,9 +60,19 @@ def merged(base: Any, over: Any) -> Any:
     return base | {key: merged(base.get(key), value) for key, value in over.items()}
 
 
+def _check_removals(tree: dict[str, Any], change: dict[str, Any]) -> None:
+    """A misspelt `systems.name=null` would otherwise do nothing, and say nothing."""
+    for section in NAMED_PARTS:
+        parts, changes = tree.get(section), change.get(section)
+        if isinstance(parts, dict) and isinstance(changes, dict):
+            for name, value in changes.items():
+                if value is None and name not in parts:
+                    raise TdsvError(f"--set {section}.{name}: no such part to remove; {nearest(name, list(parts))}")
+
+
 def _read(path: Path, task: str, with_ood: bool, depth: int = 0) -> dict[str, Any]:
     """One file, with its task's section and `with_ood` laid over the rest, and all of that over its `base`."""
-    if not path.is_file() or path.stat().st_size > LONGEST_FILE or depth > MOST_BASES:
+    if not os.path.isfile(path) or path.stat().st_size > LONGEST_FILE or depth > MOST_BASES:
         raise TdsvError(f"{path}: no such settings file, or it is over 1 MB, or its own base")
     tree = _section(parse_yaml(path.read_bytes(), str(path)), path)
     sections = {name: _section(tree.pop(name, None), path) for name in TASKS}
@@ -63,7 +82,7 @@ def _read(path: Path, task: str, with_ood: bool, depth: int = 0) -> dict[str, An
     if base is None:
         return tree
     beside = path.parent / str(base)
-    return merged(_read(beside if beside.exists() else Path(str(base)), task, with_ood, depth + 1), tree)
+    return merged(_read(beside if os.path.exists(beside) else Path(str(base)), task, with_ood, depth + 1), tree)
 
 
 def _section(tree: Any, path: Path) -> dict[str, Any]:
@@ -87,21 +106,25 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
         self.aliases += isinstance(event, yaml.AliasEvent)
-        if getattr(event, "tag", None) or self.aliases > 50:
+        if getattr(event, "tag", None) or self.aliases > MOST_ALIASES:
             raise yaml.MarkedYAMLError(problem="settings take no tags, and few aliases", problem_mark=event.start_mark)
         return super().compose_node(parent, index)
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
+    def compose_mapping_node(self, anchor: Any) -> Any:
+        node, seen = super().compose_mapping_node(anchor), set()
         for key in (key for key, _ in node.value if key.tag != "tag:yaml.org,2002:merge"):
             if not isinstance(key, yaml.ScalarNode) or key.value in seen:
                 problem = f"{key.value} is given twice" if isinstance(key, yaml.ScalarNode) else "a name must be text"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
             key.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
+        return node
 
     def construct_object(self, node: Any, deep: bool = False) -> Any:
-        if node.tag == "tag:yaml.org,2002:timestamp":
+        """Numbers are decimal. YAML 1.1 would read 064 as 52, and 1:30 as 90."""
+        kind = node.tag.rpartition(":")[2]
+        if kind == "int" and re.fullmatch(r"[-+]?[\d_]+", node.value):
+            return int(node.value)
+        if kind in ("int", "timestamp") or (kind == "float" and ":" in node.value):
             return node.value
         return super().construct_object(node, deep=True)  # which refuses a value that holds itself

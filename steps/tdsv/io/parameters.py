@@ -65,12 +65,17 @@ def _reading(path: Path, kind: str) -> Iterator[tuple[Any, Any]]:
             @cache
             def array(name: str) -> np.ndarray:
                 with bundle.open(name) as entry:
-                    return np.lib.format.read_array(entry, allow_pickle=False)
+                    values = np.lib.format.read_array(entry, allow_pickle=False)
+                    if entry.read(1):  # the checksum is tested only at the entry's end
+                        raise ValueError(f"{name} is longer than its header says")
+                    return values
 
             yield header["tree"], array
     except FileNotFoundError:
         raise TdsvError(f"{path}: no such {kind} file") from None
-    except (zipfile.BadZipFile, OSError, EOFError, LookupError, ValueError, TypeError, RuntimeError) as error:
+    except TdsvError:
+        raise
+    except Exception as error:  # zipfile, its decompressors and numpy's header parser each have their own kinds
         raise TdsvError(f"{path}: is damaged, or no tdsv {kind} file ({error}); restore it or make it again") from None
 
 

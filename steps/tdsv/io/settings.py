@@ -135,7 +135,7 @@ class Settings:
         """Untrained fusions, each after its inputs. Outside systems add `voice-external`."""
         from tdsv.backends.fusion import Fusion
 
-        trees = dict(self.tree.get("fusions", {}))
+        trees = self._build(dict[str, Any], "fusions")
         if self.external and "voice-external" not in trees:
             own = "voice" if "voice" in trees else "final"
             trees["voice-external"] = {"inputs": [own, *self.external], "shrinkage": 0.002}

@@ -8,17 +8,16 @@ import numpy as np
 
 from tdsv.backends.fusion import Alias, Fusion, GenuineRatio
 from tdsv.errors import TdsvError, nearest
+from tdsv.io.config import SECTIONS
 from tdsv.io.settings import Settings
 from tdsv.models.statistics import TiedStatistics, UbmStatistics
 from tdsv.models.tied_mixture import TiedMixture
-from tdsv.runner.stages import STAGES
 from tdsv.systems.jfa import JfaSystem
 
 
 def check_settings(settings: Settings, with_ood: bool) -> None:
-    sections = [section for stage in STAGES for section in stage.settings]
     for section in settings.tree:
-        _known(section, sections, section)
+        _known(section, list(SECTIONS), section)
     _ = settings.vad, settings.score_norm
     for frontend in settings.frontends.values():
         frontend.raw(np.zeros(0, np.float32), settings.audio.rate)  # which refuses bands that do not fit the rate
