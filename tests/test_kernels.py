@@ -1,0 +1,134 @@
+"""Each kernel against a slow, obvious twin."""
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sampled import all_paths, random_cases
+from tdsv.kernels import gaussians, subspaces, viterbi
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def test_exp_is_accurate_in_its_range_and_clamped_beyond():
+    points = np.linspace(-80, 80, 4001, dtype=np.float32)
+    assert_allclose([gaussians.exp(x) for x in points], np.exp(points.astype(float)), rtol=1e-5)
+    assert_allclose([gaussians.exp(np.float32(x)) for x in (-np.inf, -500, 500)], np.exp([-80, -80, 80]), rtol=1e-5)
+
+
+@random_cases(10)
+def test_powers(rng):
+    frames = normal(rng, rng.integers(0, 40), rng.integers(1, 20))
+    assert_array_equal(gaussians.powers(frames), np.hstack([np.ones((len(frames), 1)), frames, frames**2]))
+
+
+@random_cases(20)
+def test_softmax(rng):
+    scores = normal(rng, *rng.integers(1, 20, 3)) * np.float32(rng.choice([1, 100])) - 500
+    loglikes = np.logaddexp.reduce(scores.astype(float), axis=1)
+    posteriors = np.exp(scores - loglikes[:, None])
+    peaks, totals = gaussians.softmax(scores)
+    assert_allclose(peaks + np.log(totals), loglikes, atol=1e-4)
+    assert_allclose(scores, posteriors, atol=1e-6)
+
+
+@random_cases(10)
+def test_state_scores(rng):
+    size, states = int(rng.integers(1, 5)), rng.integers(6, size=30)
+    coefficients, rows = normal(rng, 6 * size, 19), normal(rng, 30, 19)
+    expected = [coefficients.reshape(6, size, -1)[state] @ row for state, row in zip(states, rows, strict=True)]
+    assert_allclose(gaussians.state_scores(coefficients, rows, states, size).T, expected, atol=1e-5)
+
+
+@random_cases(60)
+def test_prune(rng):
+    components, floor, most = rng.integers(1, 10), rng.choice([0, 0.05, 0.99]), int(rng.integers(1, 12))
+    posteriors = rng.dirichlet(np.full(components, 0.5), 25).T.astype(np.float32, order="C")
+    expected = np.zeros_like(posteriors)
+    for frame, column in enumerate(posteriors.T):
+        best, *others = np.argsort(-column)[:most]
+        kept = [best, *(component for component in others if column[component] >= floor)]
+        expected[kept, frame] = column[kept] / column[kept].sum()
+    component, frame, weight = gaussians.prune(posteriors, floor, most)
+    assert_array_equal([component, frame], np.nonzero(expected))
+    assert_allclose(weight, expected[component, frame], rtol=1e-5)
+
+
+@random_cases(20)
+def test_sum_by_cell(rng):
+    count = rng.integers(0, 60)
+    cell, frame, weight, rows = *rng.integers(20, size=(2, count)), normal(rng, count), normal(rng, 20, 7)
+    expected = np.zeros((20, 7))
+    np.add.at(expected, cell, weight[:, None] * rows[frame])
+    visited, sums = gaussians.sum_by_cell(cell, frame, weight, rows)
+    assert_array_equal(visited, np.unique(cell))
+    assert_allclose(sums, expected[visited], atol=1e-5)
+
+
+@random_cases(10)
+def test_adapted_ratios(rng):
+    sizes = rng.permutation([0, 1, 40, 256, 600])
+    component, frame = np.repeat(np.arange(5), sizes), rng.integers(50, size=sizes.sum())
+    weight, rows, shifts = rng.random(len(frame), np.float32), normal(rng, len(frame), 4), normal(rng, 5, 4, 9)
+    expected = np.zeros((50, 9))
+    for i, c in enumerate(component):
+        expected[frame[i]] += weight[i] * np.exp(rows[i] @ shifts[c])
+    ratios = gaussians.adapted_ratios(np.cumsum([0, *sizes]), frame, weight, rows, shifts, 50)
+    assert_allclose(ratios, expected, rtol=1e-4)
+
+
+@random_cases(200)
+def test_best_path_is_the_best_of_all_paths(rng):
+    optional = rng.random(rng.integers(1, 6)) < 0.5
+    optional[1:] &= ~optional[:-1]
+    chain, frames = rng.integers(4, size=len(optional)), rng.integers(max(1, (~optional).sum()), 7)
+    loglikes = rng.integers(-9, 0, (4, frames)).astype(np.float32)  # whole numbers, so that paths tie
+    scores = {tuple(path): loglikes[chain[path], np.arange(frames)].sum() for path in all_paths(frames, optional)}
+    assert scores[tuple(viterbi.best_path(loglikes, chain, optional))] == max(scores.values())
+
+
+@random_cases(20)
+def test_best_scores_are_the_best_of_all_paths(rng):
+    first, states = int(rng.integers(2)), rng.integers(1, 4)
+    bounds = np.cumsum([0, *rng.integers(1, 8, 3)])
+    loglikes = normal(rng, bounds[-1], first + states, 5)
+    for scores, own in zip(viterbi.best_scores(loglikes, first, bounds), np.split(loglikes, bounds[1:-1]), strict=True):
+        totals = [own[np.arange(len(own)), first + path].sum(axis=0) for path in all_paths(len(own), [False] * states)]
+        assert_allclose(scores, np.max([np.full(5, -np.inf), *totals], axis=0), atol=1e-5)
+
+
+@random_cases(20)
+def test_sparse_products(rng):
+    component = np.sort(rng.choice([0, 2, 3], 12))  # components 1 and 4 have no cell
+    dense = normal(rng, 12, 6) * (rng.random((12, 6)) < 0.4)
+    cell, owner = np.nonzero(dense)
+    bounds, starts = np.searchsorted(component, np.arange(6)), np.searchsorted(cell, np.arange(13))
+    ties = subspaces.Ties(bounds, starts, owner.copy(), dense[cell, owner])
+    loadings, factors, values = normal(rng, 5, 4, 3), normal(rng, 6, 3), normal(rng, 12, 4)
+
+    expanded = np.einsum("idr,io,or->id", loadings[component], dense, factors)
+    projected = np.einsum("idr,io,id->or", loadings[component], dense, values)
+    correlated = np.einsum("ic,id,io,or->cdr", np.eye(5)[component], values, dense, factors)
+    assert_allclose(subspaces.expand(loadings, ties, factors), expanded, atol=1e-4)
+    assert_allclose(subspaces.project(loadings, ties, values, 6), projected, atol=1e-4)
+    assert_allclose(subspaces.correlate(ties, values, factors), correlated, atol=1e-4)
+
+
+@random_cases(10)
+def test_packed_matrices(rng):
+    rank = int(rng.integers(1, 20))
+    matrices, means, (row, column) = normal(rng, 3, rank, rank), normal(rng, 3, rank), np.tril_indices(rank)
+    unpacked = subspaces.unpack_plus_identity(matrices[:, row, column].copy(), rank)
+    assert_allclose(unpacked, np.tril(matrices) + np.eye(rank), atol=1e-6)
+    moments = matrices + means[:, :, None] * means[:, None]
+    assert_allclose(subspaces.pack_second_moments(matrices, means), moments[:, row, column], atol=1e-5)
+
+
+@random_cases(10)
+def test_cholesky_solve(rng):
+    rank = rng.integers(1, 20)
+    roots, targets = normal(rng, 3, rank, rank), normal(rng, 3, rank)
+    matrices = roots @ roots.transpose(0, 2, 1) + np.eye(rank, dtype=np.float32)
+    expected = np.linalg.solve(matrices, targets[..., None])[..., 0]
+    assert_allclose(subspaces.cholesky_solve(np.linalg.cholesky(matrices), targets), expected, atol=1e-4)
