@@ -1,43 +1,45 @@
-# The two papers' methods as published. docs/papers.md lists every departure, and docs/settings.md every setting.
+# Our best settings, for any corpus. docs/methods.md says what each idea is worth, and docs/settings.md lists every setting.
 
-# Stafylakis, Alam and Kenny: Text-dependent speaker recognition with random digit strings.
+frontend: {kind: mfcc}
+
 digits:
-  frontend: {kind: plp}
-  ubm: {components: 128}
+  # These two keep their mean: the statistics remove the channel's offset instead.
+  frontends:
+    mel: {kind: plp, bands: 40, cepstra: 22, high_hz: -100, deltas: 1, normalise: none}
+    linear: {kind: plp, scale: linear, bands: 64, cepstra: 18, high_hz: -100, deltas: 1, normalise: none}
+  ubm: {components: 64}
+  protocol: {wrong_prompts: true, warps: [0.9, 1.1]}
   alignments:
-    tied: {type: tied-mixture}
-    forced: {type: word-hmm, states: 16, gaussians: 2}
+    forced: {type: word-hmm, states: 8, gaussians: 4, iterations: 3}
   statistics:
-    ubm: {type: ubm}
-    tied: {type: tied-mixture, alignment: tied}
-    forced: {type: senones, alignment: forced}
+    main: {type: whitened, frontend: main}
+    mel: {type: whitened, frontend: mel}
+    linear: {type: whitened, frontend: linear}
   systems:
-    gmm-ubm: {type: gmm-ubm}
-    z-global: {type: jfa, statistics: ubm}
-    z-forced: {type: jfa, statistics: forced, also: {cosine: cosine}}
-    z-local: {type: jfa, statistics: tied, local: true, also: {fused: fused-jdb}}
-    y-local: {type: jfa, statistics: tied, local: true, factors: y}
-  score_norm: {kind: II}
+    z-main: &z {type: jfa, statistics: main, relevance: 4, channel_rank: 40, backend: cosine}
+    z-mel: {<<: *z, statistics: mel}
+    z-linear: {<<: *z, statistics: linear}
+    prompt: {type: prompt}
+  score_norm: {kind: II, most_tests: 600}
   fusions:
-    fusion-2: {inputs: [z-forced, z-local-fused]}
-    paper-fusion: {inputs: [z-global, z-forced, z-local, z-local-fused, y-local]}
-    final: {type: alias, inputs: [paper-fusion]}
-  with_ood:
-    systems:
-      y-local-ood: {type: jfa, statistics: tied, local: true, factors: y, ood_statistics: ubm}
-    fusions:
-      y-fusion: {inputs: [y-local, y-local-ood]}
-      paper-fusion: {inputs: [z-global, z-forced, z-local, z-local-fused, y-local, y-local-ood]}
+    voice: {inputs: [z-main, z-mel, z-linear], against: [sly]}
+    text: {inputs: [prompt], against: [playback]}
+    classes: {type: logistic-classes, inputs: [voice, text]}
+    final: {type: genuine-ratio, inputs: [classes]}
 
-# Larcher, Lee, Ma and Li: Imposture classification for text-dependent speaker verification.
 passphrase:
-  frontend: {kind: mfcc, window_ms: 20, static_energy: false, second_deltas: 11}
-  ubm: {components: 64, by_gender: true}
-  protocol: {one_phrase: true}
+  frontends:
+    fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, high_hz: -100, deltas: 1}
+  ubm: {components: 128}
+  protocol: {one_phrase: true, crop: true, warps: [0.9, 1.1]}
+  statistics:
+    fine: {type: whitened, frontend: fine, posteriors: {type: ubm, temperature: 3}}
   systems:
-    s: {type: hilam, states: 5}
-  score_norm: {kind: none}
+    z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, backend: cosine}
+    s: {type: hilam, normalise: false}
+  score_norm: {kind: I, most_tests: 600}
   fusions:
-    classes-td: {type: gaussian-classes, inputs: [s-td]}
-    classes-dual: {type: gaussian-classes, inputs: [s-td, s-sn]}
-    final: {inputs: [s-sn], against: [playback, sly, naive]}
+    voice: {inputs: [z-fine], against: [sly]}
+    text: {inputs: [s-sn], against: [playback]}
+    classes: {type: logistic-classes, inputs: [voice, text]}
+    final: {type: genuine-ratio, inputs: [classes]}

@@ -35,7 +35,7 @@ passphrase:
   ubm: {components: 64, by_gender: true}
   protocol: {one_phrase: true}
   systems:
-    s: {type: hilam, states: 5}
+    s: {type: hilam, states: 5, relevance: 16, phrase_relevance: 4, iterations: 2}
   score_norm: {kind: none}
   fusions:
     classes-td: {type: gaussian-classes, inputs: [s-td]}

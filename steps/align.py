@@ -6,7 +6,7 @@ Writes  ali/<name>/<set>.scp  by utterance: an int vector with a state for every
         ali/<name>/model.npz
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "ali") as exp:
     from tdsv.stages.training import align

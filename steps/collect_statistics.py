@@ -6,7 +6,7 @@ Writes  stats/<name>/<set>.scp  by utterance: a row a visited component: word, c
         stats/<name>/model.npz
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "stats") as exp:
     from tdsv.stages.training import collect_statistics

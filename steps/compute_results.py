@@ -6,7 +6,7 @@ Writes  results.tsv    a row for each score, set, gender and kind of imposture
         confusion.tsv  counts of true class by likeliest class
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "report") as exp:
     from tdsv.stages.results import compute_results

@@ -7,7 +7,7 @@ Writes  scores/<fusion>/<set>.scp  by model: a vector, or for classes a matrix o
         fusion/*.npz
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "fusion") as exp:
     from tdsv.stages.fusing import fuse_scores

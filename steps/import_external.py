@@ -5,7 +5,7 @@ Reads   each one's embeddings (an scp by utterance), or its scores (an scp by mo
 Writes  scores/<name>/<set>.scp
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "norm") as exp:
     from tdsv.stages.external import import_external

@@ -5,7 +5,7 @@ Reads   raw_scores/, factors/
 Writes  scores/<score>/<set>.scp  laid out as the raw scores are
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "norm") as exp:
     from tdsv.stages.normalisation import normalise_scores

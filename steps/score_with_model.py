@@ -5,7 +5,7 @@ Reads   the model and the data directory that run.json names
 Writes  scores/<score>/eval.scp, scores/eval.txt, unusable.tsv, and results.tsv if the trials have labels
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "scores") as exp:
     from tdsv.stages.batch import score_with_model

@@ -5,7 +5,7 @@ Reads   feats/<set>/{feats,vad}.scp
 Writes  screen/<set>.json  each utterance's frames and voiced frames, and the reason for each unusable one
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "screen") as exp:
     from tdsv.stages.screening import screen_speech

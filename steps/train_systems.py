@@ -5,7 +5,7 @@ Reads   stats/<name>/{train,ood}.scp, and the models of stages 2 to 4
 Writes  jfa/<system>.npz
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "jfa") as exp:
     from tdsv.stages.training import train_systems

@@ -5,7 +5,7 @@ Reads   results.tsv, confusion.tsv, timings.tsv, scores/, screen/, ali/
 Writes  report.html, report/*.png
 """
 
-from tdsv.runner.step import step
+from tdsv.stages.step import step
 
 with step(__doc__, "report") as exp:
     from tdsv.stages.report import write_report

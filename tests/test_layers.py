@@ -17,7 +17,6 @@ MATHEMATICS = LEVELS["models"]
 FILES_AND_PROCESSES = {"os", "io", "pathlib", "shutil", "tempfile", "subprocess", "multiprocessing", "concurrent"}
 FILES_AND_PROCESSES |= {"socket", "pickle", "zipfile", "yaml", "soundfile", "kaldiio", "matplotlib"}
 FILE_CALLS = {"open", "np.load", "np.save", "np.savez", "np.fromfile", "np.loadtxt", "np.savetxt", "np.memmap"}
-ENTRY_POINT = "runner/step.py"  # of step scripts: it opens the experiment for them
 MODULES = {path.relative_to(LIBRARY).as_posix(): ast.parse(path.read_bytes()) for path in LIBRARY.rglob("*.py")}
 
 
@@ -44,7 +43,7 @@ def test_no_module_imports_from_a_layer_above():
         (module, ".".join(name))
         for module, tree in MODULES.items()
         for name in imports(tree)
-        if name[0] == "tdsv" and name[1:] and level(name[1]) > level(module) and module != ENTRY_POINT
+        if name[0] == "tdsv" and name[1:] and level(name[1]) > level(module)
     ]
     assert upward == []
 

@@ -76,6 +76,10 @@ class FrontEnd:
         centre, scale = self.normalise != "none", self.normalise == "mean-variance"
         return features(raw, audible(raw), voiced, _columns(self), centre, scale)
 
+    def warped(self, raw: np.ndarray, rate: int, warp: float) -> np.ndarray:
+        """The cepstra of a voice whose spectrum is stretched by `warp`, as a shorter or longer vocal tract would."""
+        return raw @ _warping(self, rate, warp)
+
     def _length(self, rate: int) -> int:
         return int(rate * self.window_ms / 1000)
 
@@ -118,6 +122,18 @@ def _filterbank(front: FrontEnd, rate: int) -> Filterbank:
     return Filterbank(
         rate, front._length(rate), front.bands, front.scale == "mel", front.low_hz, high_hz, front.cepstra
     )
+
+
+@cache
+def _warping(front: FrontEnd, rate: int, warp: float) -> np.ndarray:
+    """Cepstra are a cosine series of the log spectrum, so resampling that spectrum is linear in them."""
+    before, after = (
+        np.cos(np.pi * np.outer(np.arange(front.cepstra), place))
+        for place in _filterbank(front, rate).warped_places(warp)
+    )
+    matrix = after @ np.linalg.pinv(before) * lifter(front.cepstra) / lifter(front.cepstra)[:, None]
+    matrix[0], matrix[:, 0], matrix[0, 0] = 0, 0, 1
+    return matrix.astype(np.float32)
 
 
 @cache

@@ -59,6 +59,13 @@ class Filterbank:
     def _edges(self) -> np.ndarray:
         return np.linspace(self._warp(self.low_hz), self._warp(self.high_hz), self.bands + 2)
 
+    def warped_places(self, warp: float) -> tuple[np.ndarray, np.ndarray]:
+        """Even places from 0 to 1 along the bands, and where each lay before frequencies were multiplied by `warp`."""
+        places, (low, high) = (np.arange(512) + 0.5) / 512, self._edges[[0, -1]]
+        hertz = np.linspace(self.low_hz, self.high_hz, 512)
+        scale = (self._warp(hertz) - low) / (high - low)
+        return places, np.interp(np.interp(places, scale, hertz) / warp, hertz, scale)
+
     @cached_property
     def filters(self) -> np.ndarray:
         """(bins, bands)"""

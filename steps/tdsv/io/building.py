@@ -19,11 +19,13 @@ TYPES = {
         "ubm": "tdsv.models.statistics:UbmStatistics",
         "tied-mixture": "tdsv.models.statistics:TiedStatistics",
         "senones": "tdsv.models.statistics:SenoneStatistics",
+        "whitened": "tdsv.models.whitened:WhitenedStatistics",
     },
     "System": {
         "jfa": "tdsv.systems.jfa:JfaSystem",
         "gmm-ubm": "tdsv.systems.adapted:GmmUbm",
         "hilam": "tdsv.systems.adapted:Hilam",
+        "prompt": "tdsv.systems.prompt:PromptCheck",
     },
     "Backend": {
         "jdb": "tdsv.backends.jdb:Jdb",

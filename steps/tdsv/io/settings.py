@@ -37,11 +37,17 @@ class SpeechSettings:
 
 @dataclass(frozen=True)
 class ProtocolSettings:
-    """What is made from dev to calibrate on, and whether a speaker's pass-phrases help one another."""
+    """What the recipe makes for itself from train and dev."""
 
-    wrong_prompts: bool = False
-    one_phrase: bool = False
-    pool_phrases: bool = True
+    wrong_prompts: bool = False  # dev again under wrong prompts, if it has too few
+    one_phrase: bool = False  # dev again with one pass-phrase a speaker
+    pool_phrases: bool = True  # whether a speaker's pass-phrases help one another
+    warps: tuple[float, ...] = ()  # of the frequency axis; each makes new speakers of train's
+    crop: bool = False  # cut train to the length of dev's tests, before it is normalised
+
+    def __post_init__(self) -> None:
+        if len(set(self.warps) - {1}) < len(self.warps) or not all(0.5 <= warp <= 2 for warp in self.warps):
+            raise TdsvError("warps must differ from 1 and from one another, and lie between 0.5 and 2")
 
 
 @dataclass(frozen=True)

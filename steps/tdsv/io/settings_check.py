@@ -1,6 +1,7 @@
 """Refuses settings that do not fit together, before any work starts."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -12,7 +13,10 @@ from tdsv.io.config import SECTIONS
 from tdsv.io.settings import Settings
 from tdsv.models.statistics import TiedStatistics, UbmStatistics
 from tdsv.models.tied_mixture import TiedMixture
+from tdsv.models.whitened import WhitenedStatistics
+from tdsv.models.word_hmm import WordHmm
 from tdsv.systems.jfa import JfaSystem
+from tdsv.systems.prompt import PromptCheck
 
 
 def check_settings(settings: Settings, with_ood: bool) -> None:
@@ -30,21 +34,32 @@ def _check_references(settings: Settings) -> None:
     """A setting called `frontend`, `ubm`, `alignment` or `statistics` names such a part."""
     targets: dict[str, Any] = {"frontend": settings.frontends, "ubm": settings.ubms, "alignment": settings.alignments}
     targets |= {"statistics": settings.statistics, "ood_statistics": settings.statistics}
+    for where, part in _parts(settings):
+        for item in fields(part):
+            if item.init and item.name in targets and (value := getattr(part, item.name)) is not None:
+                _known(value, list(targets[item.name]), f"{where}.{item.name}")
+
+
+def _parts(settings: Settings) -> Iterator[tuple[str, Any]]:
     for section in "ubms", "alignments", "statistics", "systems":
         for name, part in getattr(settings, section).items():
-            for item in fields(part):
-                if item.init and item.name in targets and (value := getattr(part, item.name)) is not None:
-                    _known(value, list(targets[item.name]), f"{section}.{name}.{item.name}")
+            yield f"{section}.{name}", part
+            if isinstance(part, WhitenedStatistics):
+                yield f"{section}.{name}.posteriors", part.posteriors
 
 
 def _check_parts(settings: Settings, with_ood: bool) -> None:
     if settings.task == "passphrase" and settings.alignments:
         raise TdsvError("setting alignments: pass-phrases have no transcript to align with; remove it")
-    for name, part in (*settings.alignments.items(), *settings.statistics.items()):
+    if settings.task == "digits" and settings.protocol.crop:
+        raise TdsvError("setting protocol.crop: is for pass-phrases, since a part of a digit string has no text")
+    for name, part in _parts(settings):
+        if isinstance(part, PromptCheck) and not isinstance(settings.alignments[part.alignment], WordHmm):
+            raise TdsvError(f"setting {name}.alignment: must name an alignment of type word-hmm")
         if isinstance(part, TiedMixture | UbmStatistics) and settings.ubms[part.ubm].by_gender:
             raise TdsvError(f"setting ubm.by_gender: {name} needs one UBM for all, since a test's gender is unknown")
         if isinstance(part, TiedStatistics) and not isinstance(settings.alignments[part.alignment], TiedMixture):
-            raise TdsvError(f"setting statistics.{name}.alignment: must name an alignment of type tied-mixture")
+            raise TdsvError(f"setting {name}.alignment: must name an alignment of type tied-mixture")
     for name, system in settings.systems.items():
         if isinstance(system, JfaSystem):
             if system.local and isinstance(settings.statistics[system.statistics], UbmStatistics):

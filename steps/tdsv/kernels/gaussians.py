@@ -157,3 +157,16 @@ def adapted_ratios(
                 for m in range(len(row)):
                     total[m] += share * exp(row[m])
     return ratios
+
+
+@kernel
+def transform_rows(rows: np.ndarray, matrices: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Each row times its own one of the matrices: rows[i] @ matrices[chosen[i]]."""
+    products = np.zeros((len(rows), matrices.shape[2]), np.float32)
+    for i in range(len(rows)):
+        total = products[i]
+        for j in range(rows.shape[1]):
+            value, line = rows[i, j], matrices[chosen[i], j]
+            for k in range(len(line)):
+                total[k] += value * line[k]
+    return products

@@ -7,6 +7,7 @@ component, in order, holding the word, the component, the count N and the first-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,26 +24,34 @@ WORD, COMPONENT, COUNT, VALUES = 0, 1, 2, slice(3, None)
 LONGEST_RUN = 20_000  # frames whose posteriors are held at once
 
 
+class Assignments(NamedTuple):
+    """Frame frame[i], counted among all frames, lies in cell[i] = word * components + component with weight[i]."""
+
+    cell: np.ndarray
+    frame: np.ndarray
+    weight: np.ndarray
+
+
 @dataclass
 class Collector(ABC):
     """Assigns frames to the components of `gmm`, and sums them."""
 
     least_posterior: float = setting(0.025, 0, 1)
+    frontend: str = learned()
     gmm: Gmm = learned()
 
     @abstractmethod
     def train(self, background: Background) -> None: ...
 
     @abstractmethod
-    def collect(self, utterance: Utterance) -> np.ndarray: ...
+    def assign(self, utterance: Utterance) -> Assignments: ...
 
-    def _sum(self, cell: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """A cell is word * components + component."""
-        components, dimension = self.gmm.means.shape
-        visited, sums = sum_by_cell(cell, frame, weight, rows)
-        statistics = np.empty((len(visited), 3 + dimension), np.float32)
-        statistics[:, WORD], statistics[:, COMPONENT] = np.divmod(visited, components)
-        statistics[:, COUNT:] = sums[:, : 1 + dimension]
+    def collect(self, utterance: Utterance) -> np.ndarray:
+        cell, frame, weight = self.assign(utterance)
+        visited, sums = sum_by_cell(cell, frame, weight, utterance.frames(self.frontend))
+        statistics = np.empty((len(visited), 3 + sums.shape[1]), np.float32)
+        statistics[:, WORD], statistics[:, COMPONENT] = np.divmod(visited, len(self.gmm.weights))
+        statistics[:, COUNT], statistics[:, VALUES] = np.bincount(cell, weight)[visited], sums
         return statistics
 
     def _prune(self, posteriors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -51,23 +60,22 @@ class Collector(ABC):
 
 @dataclass
 class UbmStatistics(Collector):
-    """The UBM's posteriors. The word is always 0."""
+    """The UBM's posteriors, which a `temperature` above 1 softens. The word is always 0."""
 
     ubm: str = MAIN
-    frontend: str = learned()
+    temperature: float = setting(1.0, 0.1, 100)
 
     def train(self, background: Background) -> None:
         ubm = background.ubms[self.ubm]
         self.gmm, self.frontend = ubm.gmm(), ubm.frontend
 
-    def collect(self, utterance: Utterance) -> np.ndarray:
-        rows = powers(utterance.speech(self.frontend))
-        runs = []
-        for start in range(0, len(rows), LONGEST_RUN):
-            component, frame, weight = self._prune(self.gmm.posteriors(rows[start : start + LONGEST_RUN])[0])
-            runs.append((component, frame + start, weight))
-        component, frame, weight = map(np.concatenate, zip(*runs, strict=True))
-        return self._sum(component, frame, weight, rows)
+    def assign(self, utterance: Utterance) -> Assignments:
+        speech, voiced, runs = utterance.speech(self.frontend), np.flatnonzero(utterance.voiced()), []
+        for start in range(0, len(speech), LONGEST_RUN):
+            rows = powers(speech[start : start + LONGEST_RUN]) / np.float32(self.temperature)
+            component, frame, weight = self._prune(self.gmm.posteriors(rows)[0])
+            runs.append((component, voiced[start + frame], weight))
+        return Assignments(*map(np.concatenate, zip(*runs, strict=True)))
 
 
 @dataclass
@@ -79,14 +87,14 @@ class TiedStatistics(Collector):
 
     def train(self, background: Background) -> None:
         self.model = background.alignments[self.alignment]
-        self.gmm = self.model.gmm
+        self.gmm, self.frontend = self.model.gmm, self.model.frontend
 
-    def collect(self, utterance: Utterance) -> np.ndarray:
+    def assign(self, utterance: Utterance) -> Assignments:
         alignment = utterance.alignment(self.alignment)
-        spoken = alignment != SILENCE
-        rows, words = powers(utterance.frames(self.model.frontend)[spoken]), alignment[spoken] - 1
+        spoken = np.flatnonzero(alignment != SILENCE)
+        rows, words = powers(utterance.frames(self.frontend)[spoken]), alignment[spoken] - 1
         component, frame, weight = self._prune(self.model.word_posteriors(self.gmm.posteriors(rows)[0], words))
-        return self._sum(words[frame] * self.gmm.size + component, frame, weight, rows)
+        return Assignments(words[frame] * self.gmm.size + component, spoken[frame], weight)
 
 
 @dataclass
@@ -117,19 +125,25 @@ class SenoneStatistics(Collector):
             for _ in range(self.iterations):
                 self.gmm = self.gmm.maximise(workload.sum(self._expect_block), VARIANCE_PRIOR)
 
-    def collect(self, utterance: Utterance) -> np.ndarray:
-        frames, states = self._aligned(utterance)
-        rows = powers(frames)
+    def assign(self, utterance: Utterance) -> Assignments:
+        known, states = self._aligned(utterance)
+        first = (self.words[states] * self.gmm.states + states) * self.gmm.size
+        if self.gmm.size == 1:
+            return Assignments(first, known, np.ones(len(known), np.float32))
+        rows = powers(utterance.frames(self.frontend)[known])
         gaussian, frame, weight = self._prune(self.gmm.aligned_posteriors(rows, states)[0])
-        state = states[frame]
-        return self._sum((self.words[state] * self.gmm.states + state) * self.gmm.size + gaussian, frame, weight, rows)
+        return Assignments(first[frame] + gaussian, known[frame], weight)
 
     def _aligned(self, utterance: Utterance) -> tuple[np.ndarray, np.ndarray]:
         """The frames that lie in a known senone, and its index."""
         alignment = utterance.alignment(self.alignment)
         states = np.searchsorted(self.senones, alignment).clip(max=len(self.senones) - 1)
-        known = self.senones[states] == alignment
-        return utterance.frames(self.frontend)[known], states[known]
+        known = np.flatnonzero(self.senones[states] == alignment)
+        return known, states[known]
 
     def _expect_block(self, utterances: Sequence[Utterance]) -> Moments:
-        return sum_over(lambda utterance: self.gmm.expect_aligned(*self._aligned(utterance)), utterances)
+        def expect(utterance: Utterance) -> Moments:
+            known, states = self._aligned(utterance)
+            return self.gmm.expect_aligned(utterance.frames(self.frontend)[known], states)
+
+        return sum_over(expect, utterances)

@@ -26,6 +26,7 @@ class WordHmm(Aligner):
     states: int = setting(8, 1, 100)
     gaussians: int = setting(4, 1, 256)
     iterations: int = setting(4, 1, 100)  # at each size of mixture
+    silence_bonus: float = setting(10.0, 0)  # on unvoiced frames, lest words swallow pauses and breaths
     frontend: str = MAIN
     gmm: Gmm = learned()
 
@@ -45,13 +46,22 @@ class WordHmm(Aligner):
             self.gmm = self.gmm.split(self.gaussians)
 
     def align(self, utterance: Utterance) -> np.ndarray:
-        chain = self.chain(utterance.words)
-        return chain[best_path(self.gmm.loglikes(utterance.frames(self.frontend)), chain, chain == SILENCE)]
+        return self.path(self.loglikes(utterance), utterance.words)
+
+    def loglikes(self, utterance: Utterance) -> np.ndarray:
+        """(states, frames)"""
+        loglikes = self.gmm.loglikes(utterance.frames(self.frontend))
+        loglikes[SILENCE, ~utterance.voiced()] += self.silence_bonus
+        return loglikes
+
+    def path(self, loglikes: np.ndarray, words: Sequence[int]) -> np.ndarray:
+        chain = self.chain(words)
+        return chain[best_path(loglikes, chain, chain == SILENCE)]
 
     def chain(self, words: Sequence[int]) -> np.ndarray:
         """The states of the words in turn, with silence around each."""
         chain = np.full((len(words), self.states + 1), SILENCE)
-        chain[:, 1:] = 1 + np.array(words)[:, None] * self.states + np.arange(self.states)
+        chain[:, 1:] = 1 + np.array(words, int)[:, None] * self.states + np.arange(self.states)
         return np.append(chain, SILENCE)
 
     def _flat_start(self, utterance: Utterance) -> np.ndarray:

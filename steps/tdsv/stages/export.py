@@ -53,7 +53,7 @@ def _write(exp: Experiment, folder: Path) -> None:
     exp.load(settings.systems, paths.SCORER, 7)
     kept = settings.tree["fusions"]
     calibrations = {name: {key: fusions[key] for key in kept} for name, fusions in load_calibrations(exp).items()}
-    train, dev = view(exp, "train"), exp.data("dev")
+    train, dev = view(exp, "train", as_recorded=True), exp.data("dev")
     cohorts, cohort_of, cohort_tests = _cohorts(exp, settings)
     extras = Extras(
         cohorts,

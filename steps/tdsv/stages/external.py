@@ -34,7 +34,7 @@ def _cosines(part: TrialView, embeddings: Archive) -> np.ndarray:
     refuse([f"{embeddings.scp}: has no embedding of {key}" for key in usable.in_use if key not in embeddings])
     if not usable.in_use:
         return np.zeros(len(trials), np.float32)
-    known = [key for key in view(part.exp, "train").in_use if key in embeddings]
+    known = [key for key in view(part.exp, "train", as_recorded=True).in_use if key in embeddings]
     vectors = {key: embeddings[key].ravel() for key in (*known, *usable.in_use)}
     size = len(vectors[usable.in_use[0]])
     odd = [key for key, vector in vectors.items() if len(vector) != size or not np.isfinite(vector).all()]

@@ -38,7 +38,7 @@ def score_rectangles(exp: Experiment, rectangles: Sequence[Rectangle]) -> list[n
 
 
 def enrolled(exp: Experiment, system: str, side: Side) -> list[Enrolled]:
-    data, archive = exp.data(side.set), exp.archive(paths.models(side.set, system), 6)
+    data, archive = view(exp, side.set).data, exp.archive(paths.models(side.set, system), 6)
     folds = dev_folds(exp) if paths.audio_set(side.set) == "dev" else {}
     return [
         Enrolled(archive[key], side.gender or data.gender_of(key), folds.get(data.speaker_of(key), FOLDS))

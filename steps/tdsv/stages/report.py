@@ -35,7 +35,7 @@ def write_report(exp: Experiment) -> None:
     name, threshold = "eval" if tables.where(rows, set="eval") else "dev", exp.settings.decision.threshold
     with_classes = {row["system"] for row in matrices}
     systems = [system for system in (*exp.run["system_scores"], *exp.run["fusions"]) if system not in with_classes]
-    part = trial_view(exp, name)
+    part = trial_view(exp, name, as_recorded=True)
     sample, final = _sample(part, systems), _scores(part, "final")
     classed = _sample(trial_view(exp, "dev"), systems) if (sample.kinds == NONTARGET).any() else sample
     dual = exp.settings.tree["fusions"].get("classes-dual", {}).get("inputs", ())
@@ -66,7 +66,7 @@ def draw_alignment(exp: Experiment, name: str, key: str, aligners: Sequence[str]
     if not known:
         raise TdsvError(f"{exp.root}: its settings name no alignments, so there is none to draw")
     _must_be_among(sets, name, "set")
-    part = view(exp, name)
+    part = view(exp, name, as_recorded=True)
     _must_be_among(list(part.data.sources), key, f"utterance of {name}")
     if key not in part.in_use:
         raise TdsvError(f"{key}: was not aligned: {part.unusable.get(key, 'no usable model or trial needs it')}")
@@ -136,7 +136,7 @@ def _export(exp: Experiment) -> Html:
 def _data(exp: Experiment) -> Html:
     lines, unusable = [], []
     for name in exp.audio_sets:
-        part, tried = view(exp, name), name in ("dev", "eval")
+        part, tried = view(exp, name, as_recorded=True), name in ("dev", "eval")
         speakers = set(part.data.speakers.values())
         men, women = (sum(part.data.genders.get(speaker) == gender for speaker in speakers) for gender in "mf")
         minutes = np.sum(list(part.screening["frames"].values()), axis=0) / FRAMES_PER_SECOND / 60

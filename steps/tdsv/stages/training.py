@@ -22,7 +22,7 @@ Block = tuple[str, Sequence[Utterance]]
 def align(exp: Experiment) -> None:
     aligners, sets = _train(exp, exp.settings.alignments, paths.ALIGNER, stage=3), ["train", *exp.trial_sets]
     scps = [paths.alignments(name, aligner) for name in sets for aligner in aligners]
-    exp.write_archives(scps, _blocks(exp, sets), partial(_alignments, aligners))
+    exp.write_archives(scps, _blocks(exp, sets, as_recorded=True), partial(_alignments, aligners))
 
 
 def collect_statistics(exp: Experiment) -> None:
@@ -87,10 +87,9 @@ def _ood_collectors(exp: Experiment, collectors: Mapping[str, Any]) -> dict[str,
     return chosen
 
 
-def _blocks(exp: Experiment, sets: Sequence[str]) -> list[Block]:
-    return [
-        (name, block) for name in sets for block in batches(view(exp, name).utterances(view(exp, name).in_use), BLOCK)
-    ]
+def _blocks(exp: Experiment, sets: Sequence[str], as_recorded: bool = False) -> list[Block]:
+    parts = [view(exp, name, as_recorded) for name in sets]
+    return [(part.name, block) for part in parts for block in batches(part.utterances(part.in_use), BLOCK)]
 
 
 def _alignments(aligners: Mapping[str, Aligner], block: Block) -> Entries:

@@ -51,7 +51,7 @@ def _read(exp: Experiment, file: str, ubm: Ubm) -> Gmm:
 
 
 def _with_speech(exp: Experiment, name: str) -> list[Utterance]:
-    part = view(exp, name)
+    part = view(exp, name, as_recorded=True)
     keys = [key for key in part.data.sources if key not in part.screening["unusable"]]
     if not keys:
         raise TdsvError(f"{name}: no utterance is usable; {exp.root / paths.screening(name)} gives the reasons")

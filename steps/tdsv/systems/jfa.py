@@ -75,7 +75,9 @@ class JfaSystem(System):
         return self._extract([[utterance] for utterance in utterances])
 
     def enroll(self, enrolments: Sequence[Enrolment]) -> list[np.ndarray]:
-        return self._extract([enrolment.takes for enrolment in enrolments])
+        groups = list(dict.fromkeys(tuple(enrolment.speaker_takes) for enrolment in enrolments))
+        factors = dict(zip(groups, self._extract(groups), strict=True))  # a speaker's pass-phrases share theirs
+        return [factors[tuple(enrolment.speaker_takes)] for enrolment in enrolments]
 
     def train_backend(self, train: Sequence[Panel], dev: Sequence[Panel]) -> None:
         if self.local:

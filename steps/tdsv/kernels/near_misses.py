@@ -1,0 +1,64 @@
+"""The scores of all the word strings that are one edit away from a prompt.
+
+loglikes is (frames, states), where state 0 is silence and word w owns the `size` states after w * size. An *edge*
+holds the best score of a part of the string after each number of frames, from 0 to all of them.
+"""
+
+import numpy as np
+
+from tdsv.kernels import kernel
+
+NO_WORD = -1
+
+
+@kernel
+def _extend(loglikes: np.ndarray, edge: np.ndarray, word: int, size: int, backwards: bool) -> np.ndarray:
+    """The edge after one more word and optional silence."""
+    frames = len(loglikes)
+    extended, best = np.full(frames + 1, -np.inf), np.full(size + 1, -np.inf)
+    first, step = ((word + 1) * size, -1) if backwards else (word * size + 1, 1)
+    for t in range(frames):
+        row = loglikes[frames - 1 - t if backwards else t]
+        best[size] = max(best[size], best[size - 1]) + row[0]
+        for s in range(size - 1, 0, -1):
+            best[s] = max(best[s], best[s - 1]) + row[first + step * s]
+        best[0] = max(best[0], edge[t]) + row[first]
+        extended[t + 1] = max(best[size], best[size - 1])
+    return extended
+
+
+@kernel
+def _joined(head: np.ndarray, tail: np.ndarray) -> float:
+    best = -np.inf
+    for t in range(len(head)):
+        best = max(best, head[t] + tail[len(head) - 1 - t])
+    return best
+
+
+@kernel
+def near_misses(loglikes: np.ndarray, prompt: np.ndarray, size: int) -> list[tuple[float, int, int, int, int]]:
+    """(score, i, j, a, b) for each string in which prompt[i:j] becomes the words a and b.
+
+    The edits are: a word replaced, two neighbours swapped, a word left out, and a word put in.
+    """
+    frames, length = len(loglikes), len(prompt)
+    heads, tails = np.zeros((length + 1, frames + 1)), np.zeros((length + 1, frames + 1))
+    for t in range(frames):
+        heads[0, t + 1] = heads[0, t] + loglikes[t, 0]
+        tails[length, t + 1] = tails[length, t] + loglikes[frames - 1 - t, 0]
+    for i in range(length):
+        heads[i + 1] = _extend(loglikes, heads[i], prompt[i], size, False)
+        tails[length - 1 - i] = _extend(loglikes, tails[length - i], prompt[length - 1 - i], size, True)
+    found = []
+    for i in range(length + 1):
+        for word in range((loglikes.shape[1] - 1) // size):
+            head = _extend(loglikes, heads[i], word, size, False)
+            found.append((_joined(head, tails[i]), i, i, word, NO_WORD))
+            if i < length and word != prompt[i]:
+                found.append((_joined(head, tails[i + 1]), i, i + 1, word, NO_WORD))
+                if i + 1 < length and word == prompt[i + 1]:
+                    swapped = _extend(loglikes, head, prompt[i], size, False)
+                    found.append((_joined(swapped, tails[i + 2]), i, i + 2, word, prompt[i]))
+        if i < length:
+            found.append((_joined(heads[i], tails[i + 1]), i, i + 1, NO_WORD, NO_WORD))
+    return found
