@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("recipes")
 
-from recipes import PAPER, SMALL, Recipe, Run  # noqa: E402
+from recipes import LEAN, PAPER, SMALL, Recipe, Run  # noqa: E402
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -80,6 +80,12 @@ def default_run(finished):
 def paper_run(finished, corpus):
     """`paper_run(task)`: the papers' settings, with a small UBM, and for digits an out-of-domain set."""
     return lambda task: finished(task, *PAPER, *(["--ood-data", corpus(task) / "ood"] if task == "digits" else []))
+
+
+@pytest.fixture(scope="session")
+def lean_run(finished):
+    """`lean_run(task)`: the quickest run that has every kind of file."""
+    return lambda task: finished(task, *(LEAN if task == "digits" else PAPER))
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tdsv.io.archives import Archive
 from wrappers import default_signals
@@ -17,6 +19,8 @@ from wrappers import default_signals
 PARTS = "run.sh", "path.sh", "cmd.sh", "conf", "local", "steps", "utils"
 TASKS = "digits", "passphrase"
 ALL_STAGES = list(range(11))
+FULL = bool(os.environ.get("TDSV_TEST_FULL"))
+takes_minutes = pytest.mark.skipif(not FULL, reason="takes minutes: set TDSV_TEST_FULL=1")
 
 
 def sets(*assignments):
@@ -25,6 +29,13 @@ def sets(*assignments):
 
 SMALL = sets("ubm.components=16", "results.resamples=20")
 PAPER = ["--config", "conf/paper.yaml", *SMALL]
+# The least that still gives every stage of the digit task some work.
+LEAN = [
+    *PAPER,
+    *sets(*(f"systems.{name}=null" for name in ("gmm-ubm", "z-global", "z-local", "y-local"))),
+    *sets("alignments.tied=null", "statistics.tied=null", "statistics.ubm=null", "systems.z-forced.channel_rank=4"),
+    *sets("fusions.fusion-2=null", "fusions.paper-fusion.inputs=[z-forced]"),
+]
 
 
 @dataclass(frozen=True)
@@ -86,7 +97,7 @@ class Recipe:
         return self(*arguments, program=program, prefix=["bash", "-c", '. ./path.sh && exec "$@"', "bash"])
 
     def shell(self, commands, **variables):
-        return self(program="", prefix=["bash", "-ec", f". ./path.sh\n{commands}"], **variables)
+        return self(prefix=["bash", "-ec", f". ./path.sh\n{commands}"], **variables)
 
 
 @dataclass(frozen=True)
@@ -132,6 +143,20 @@ def edit(path, change):
 def copy_tables(data, target):
     """Data directories to edit, which share the audio."""
     return shutil.copytree(data, target, ignore=shutil.ignore_patterns("wav", ".*"))
+
+
+def with_hook(data, target):
+    """Tables in which one eval recording first runs the shell commands in $HOOK, in the job that reads it."""
+    copy_tables(data, target)
+    key, path = list(table(target / "eval/wav.scp").items())[-1]
+    line = [key, 'eval "${HOOK:-}"; cat', shlex.quote(path), "|"]
+    edit(target / "eval/wav.scp", lambda words: line if words[0] == key else words)
+    return target
+
+
+def sleeping(folder):
+    """A hook that waits for ever, and whose process `wrappers.sleeper_pid(folder, 1)` finds."""
+    return f"cd {shlex.quote(str(folder))}; sleep 600 & echo $! > new; mv new pid.1; wait"
 
 
 def results(exp):
