@@ -164,6 +164,12 @@ def test_supplied_fusion_scores_outlast_the_stage_that_shares_their_folder(recip
     assert times(run.exp / "scores/final") == supplied
 
 
+def test_supplied_alignments_are_not_mixed_with_ours(recipe, run):
+    for path in *run.exp.glob("stamps/3.*"), run.exp / "ali/forced/eval.scp":
+        path.unlink()
+    assert "supply ali/forced/eval.scp too" in recipe.refuses(*run.command)
+
+
 def test_a_step_runs_alone(recipe, run, lean_run):
     shutil.rmtree(run.exp / "scores/final")
     recipe.script("steps/fuse_scores.py", run.exp)

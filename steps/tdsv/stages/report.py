@@ -35,7 +35,7 @@ def write_report(exp: Experiment) -> None:
     name, threshold = "eval" if tables.where(rows, set="eval") else "dev", exp.settings.decision.threshold
     with_classes = {row["system"] for row in matrices}
     systems = [system for system in (*exp.run["system_scores"], *exp.run["fusions"]) if system not in with_classes]
-    part = trial_view(exp, name, as_recorded=True)
+    part = trial_view(exp, name)
     sample, final = _sample(part, systems), _scores(part, "final")
     classed = _sample(trial_view(exp, "dev"), systems) if (sample.kinds == NONTARGET).any() else sample
     dual = exp.settings.tree["fusions"].get("classes-dual", {}).get("inputs", ())

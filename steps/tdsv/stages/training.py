@@ -22,6 +22,13 @@ Block = tuple[str, Sequence[Utterance]]
 def align(exp: Experiment) -> None:
     aligners, sets = _train(exp, exp.settings.alignments, paths.ALIGNER, stage=3), ["train", *exp.trial_sets]
     scps = [paths.alignments(name, aligner) for name in sets for aligner in aligners]
+    for aligner in aligners:
+        ours = [scp for name in sets if not exp.supplied(scp := paths.alignments(name, aligner))]
+        if 0 < len(ours) < len(sets):
+            raise TdsvError(
+                f"{exp.root / ours[0]}: is missing, and our states would not match those of your other alignments; "
+                f"supply {', '.join(ours)} too, remove stamps/3.started, and run again"
+            )
     exp.write_archives(scps, _blocks(exp, sets, as_recorded=True), partial(_alignments, aligners))
 
 
