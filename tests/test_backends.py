@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sampled import gaussian_log_density
-from tdsv.backends.base import FOLDS, Cosine, Pairs
+from tdsv.backends.base import FOLDS, Pairs
+from tdsv.backends.cosine import Cosine
 from tdsv.backends.jdb import FusedJdb, Jdb
 from tdsv.errors import TdsvError
 from tdsv.metrics import Detection

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import Arrays, random_gmm
-from tdsv.backends.base import Cosine
+from tdsv.backends.cosine import Cosine
 from tdsv.models.jfa import Jfa
 from tdsv.models.statistics import COMPONENT, COUNT, VALUES, WORD, UbmStatistics
 from tdsv.models.subspace import Subspace

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sampled import seeded
-from tdsv.backends.base import Cosine
+from tdsv.backends.cosine import Cosine
 from tdsv.backends.jdb import FusedJdb
 from tdsv.errors import TdsvError
 from tdsv.io import config

@@ -41,14 +41,3 @@ class Backend(ABC):
     @abstractmethod
     def test_side(self, vectors: np.ndarray) -> np.ndarray:
         """From (tests, components, dimension) to (tests, components, width)."""
-
-
-@dataclass
-class Cosine(Backend):
-    """The vectors already have unit length."""
-
-    def model_side(self, vectors: np.ndarray, word: int, folds: np.ndarray) -> np.ndarray:
-        return vectors
-
-    def test_side(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors

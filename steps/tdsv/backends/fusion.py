@@ -129,15 +129,26 @@ class LogisticClasses(ClassFusion):
 
 @dataclass
 class GenuineRatio(Fusion):
-    """Genuine against a weighted mixture of the three impostures, from the four classes' log-likelihoods."""
+    """Genuine against a weighted mixture of the three impostures, from the four classes' log-likelihoods.
+
+    Classes in `beside` join genuine: with playback the ratio is of the voice alone, and with sly of the text alone.
+    """
 
     playback: float = setting(1.0, 1e-9)
     sly: float = setting(1.0, 1e-9)
     naive: float = setting(1.0, 1e-9)
+    beside: tuple[Literal["playback", "sly"], ...] = ()
 
     def apply(self, scores: np.ndarray, genders: np.ndarray) -> np.ndarray:
-        weights = np.array([self.playback, self.sly, self.naive])
-        return scores[:, GENUINE] - np.logaddexp.reduce(scores[:, 1:] + np.log(weights / weights.sum()), axis=1)
+        weights, wanted = (
+            np.array([1, self.playback, self.sly, self.naive]),
+            np.isin(CLASSES, ["genuine", *self.beside]),
+        )
+        above, below = (
+            np.logaddexp.reduce(scores[:, side] + np.log(weights[side] / weights[side].sum()), axis=1)
+            for side in (wanted, ~wanted)
+        )
+        return above - below
 
 
 @dataclass

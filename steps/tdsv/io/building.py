@@ -25,12 +25,15 @@ TYPES = {
         "jfa": "tdsv.systems.jfa:JfaSystem",
         "gmm-ubm": "tdsv.systems.adapted:GmmUbm",
         "hilam": "tdsv.systems.adapted:Hilam",
+        "warp": "tdsv.systems.warp:Warp",
+        "spectrum": "tdsv.systems.spectrum:LongTermSpectrum",
         "prompt": "tdsv.systems.prompt:PromptCheck",
     },
     "Backend": {
         "jdb": "tdsv.backends.jdb:Jdb",
         "fused-jdb": "tdsv.backends.jdb:FusedJdb",
-        "cosine": "tdsv.backends.base:Cosine",
+        "cosine": "tdsv.backends.cosine:Cosine",
+        "weighted-cosine": "tdsv.backends.cosine:WeightedCosine",
     },
     "Fusion": {
         "logistic": "tdsv.backends.fusion:LogisticFusion",

@@ -1,0 +1,54 @@
+"""Cosine back ends."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdsv.backends.base import Backend, Pairs, PairsOfWord
+from tdsv.parts import learned, setting
+from tdsv.workload import sum_over
+
+LEAST_WEIGHT = 0.05
+
+
+@dataclass
+class Cosine(Backend):
+    """The vectors already have unit length."""
+
+    def model_side(self, vectors: np.ndarray, word: int, folds: np.ndarray) -> np.ndarray:
+        return vectors
+
+    def test_side(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors
+
+
+@dataclass
+class WeightedCosine(Backend):
+    """Weighs each component by how well a speaker's enrolment and tests agree there, on train.
+
+    Each component's length is first drawn toward 1 by `compression`, so that a burst of noise cannot outvote the rest.
+    """
+
+    compression: float = setting(0.5, 0, 1)
+    weights: np.ndarray = learned()  # (components,)
+
+    def train(self, words: int, train: PairsOfWord, dev: PairsOfWord) -> None:
+        cross, models, tests = sum_over(_agreement, (pairs for word in range(words) for pairs in train(word)))
+        self.weights = (cross / np.sqrt(models * tests + 1e-30)).clip(LEAST_WEIGHT).astype(np.float32)
+
+    def model_side(self, vectors: np.ndarray, word: int, folds: np.ndarray) -> np.ndarray:
+        return self.test_side(vectors)
+
+    def test_side(self, vectors: np.ndarray) -> np.ndarray:
+        squares = np.vecdot(vectors, vectors)
+        scales = self.weights * (squares + np.float32(1e-12)) ** (-self.compression / 2)
+        scales /= np.sqrt(np.vecdot(squares, scales**2))[:, None] + np.float32(1e-12)
+        return vectors * scales[..., None]
+
+
+def _agreement(pairs: Pairs) -> np.ndarray:
+    """(3, components): sums of products, and of each side's squares, of tests and their speaker's mean model."""
+    paired = pairs.targets.T.astype(np.float32)
+    models = np.tensordot(paired / paired.sum(axis=1, keepdims=True).clip(1), pairs.models, 1)
+    tests = np.vecdot(pairs.tests, pairs.tests) * paired.any(axis=1)[:, None]
+    return np.sum([np.vecdot(models, pairs.tests), np.vecdot(models, models) * (tests > 0), tests], axis=1, dtype=float)
