@@ -28,18 +28,22 @@ digits:
     final: {type: genuine-ratio, inputs: [classes]}
 
 passphrase:
+  # The coarse front end says which sound a frame is, and the fine one how it was said.
+  frontend: {cepstra: 14, high_hz: -100, deltas: 1, root: 4}
   frontends:
-    fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, high_hz: -100, deltas: 1}
-  ubm: {components: 128}
-  protocol: {one_phrase: true, crop: true, warps: [0.9, 1.1]}
+    fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, low_hz: 60, high_hz: -100, deltas: 1, root: 4}
+  vad: {threshold: 0.25, margin_ms: 10}
+  ubm: {components: 64, iterations: 2}
+  protocol: {one_phrase: true, crop: true}
   statistics:
-    fine: {type: whitened, frontend: fine, posteriors: {type: ubm, temperature: 3}}
+    fine: {type: whitened, frontend: fine, shrinkage: 0.5, posteriors: {type: ubm, temperature: 3, least_posterior: 0.005}}
   systems:
-    z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, backend: cosine}
-    s: {type: hilam, normalise: false}
+    warp: {type: warp, frontend: fine}
+    z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, iterations: 3, backend: cosine}
+    spectrum: {type: spectrum, frontend: fine}
   score_norm: {kind: I, most_tests: 600}
   fusions:
-    voice: {inputs: [z-fine], against: [sly]}
-    text: {inputs: [s-sn], against: [playback]}
-    classes: {type: logistic-classes, inputs: [voice, text]}
+    classes: {type: logistic-classes, inputs: [warp-text, warp-voice, z-fine, spectrum], ridge: 0.003}
+    voice: {type: genuine-ratio, inputs: [classes], beside: [playback]}
+    text: {type: genuine-ratio, inputs: [classes], beside: [sly]}
     final: {type: genuine-ratio, inputs: [classes]}

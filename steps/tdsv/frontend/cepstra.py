@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from tdsv.errors import TdsvError
+from tdsv.frontend.envelope import root_cepstra
 from tdsv.frontend.filterbank import COMPRESSION, Filterbank
 from tdsv.frontend.quality import lifter, wiener_snr
 from tdsv.frontend.vad import DECIBEL, KALDI_SILENCE, SILENCE_DEPTH, audible
@@ -35,12 +36,15 @@ class FrontEnd:
     second_deltas: int | None = None  # keep only so many, from the first cepstrum after the energy
     static_energy: bool = True
     normalise: Literal["mean-variance", "mean", "none"] = "mean-variance"
+    root: int | None = setting(None, 1, 100)  # of MFCC's band powers, taken on reading, in place of their logarithm
 
     def __post_init__(self) -> None:
         if self.cepstra > self.bands:
             raise TdsvError(f"{self.bands} bands cannot give {self.cepstra} cepstra; raise bands or lower cepstra")
         if 0 < self.high_hz <= self.low_hz:
             raise TdsvError(f"high_hz is {self.high_hz:g}, but must be above low_hz, {self.low_hz:g}")
+        if self.root and self.kind != "mfcc":
+            raise TdsvError(f"root is set, but kind is {self.kind}; unset it, or set kind to mfcc")
         if self.second_deltas is not None and self.deltas < 2:
             raise TdsvError(f"second_deltas is set, but deltas is {self.deltas}; unset it, or set deltas to 2")
         if not 0 <= (self.second_deltas or 0) < self.cepstra:
@@ -74,7 +78,8 @@ class FrontEnd:
             )
         raw, voiced = np.ascontiguousarray(raw, np.float32), np.ascontiguousarray(voiced, bool)
         centre, scale = self.normalise != "none", self.normalise == "mean-variance"
-        return features(raw, audible(raw), voiced, _columns(self), centre, scale)
+        cepstra = root_cepstra(raw, voiced, self.bands, self.root) if self.root and voiced.any() else raw
+        return features(cepstra, audible(raw), voiced, _columns(self), centre, scale)
 
     def warped(self, raw: np.ndarray, rate: int, warp: float) -> np.ndarray:
         """The cepstra of a voice whose spectrum is stretched by `warp`, as a shorter or longer vocal tract would."""

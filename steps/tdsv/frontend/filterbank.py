@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tdsv.errors import TdsvError
+from tdsv.frontend.envelope import cosines
 from tdsv.frontend.vad import FRAMES_PER_SECOND
 from tdsv.kernels.spectra import PREEMPHASIS, band_powers
 
@@ -82,8 +83,7 @@ class Filterbank:
     @cached_property
     def dct(self) -> np.ndarray:
         """From log powers to MFCC: (cepstra, bands). Row 0 is not scaled, since the energy replaces it."""
-        angles = np.pi / self.bands * np.outer(np.arange(self.cepstra), np.arange(self.bands) + 0.5)
-        return (np.sqrt(2 / self.bands) * np.cos(angles)).astype(np.float32)
+        return cosines(self.cepstra, self.bands)
 
     @cached_property
     def autocorrelation(self) -> np.ndarray:
@@ -91,7 +91,7 @@ class Filterbank:
         centres = self._edges[1:-1]
         square = (700 * np.expm1(centres) if self.mel else centres) ** 2
         loudness = (square / (square + 1.6e5)) ** 2 * (square + 1.44e6) / (square + 9.61e6)
-        cosines = np.cos(np.pi / (self.bands + 1) * np.outer(np.arange(self.cepstra), np.arange(self.bands + 2)))
-        basis = 2 * cosines[:, 1:-1]
-        basis[:, [0, -1]] += cosines[:, [0, -1]]  # the outer bands also stand for 0 Hz and the Nyquist frequency
+        waves = np.cos(np.pi / (self.bands + 1) * np.outer(np.arange(self.cepstra), np.arange(self.bands + 2)))
+        basis = 2 * waves[:, 1:-1]
+        basis[:, [0, -1]] += waves[:, [0, -1]]  # the outer bands also stand for 0 Hz and the Nyquist frequency
         return (basis * loudness**COMPRESSION).astype(np.float32)
