@@ -33,17 +33,17 @@ passphrase:
   frontends:
     fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, low_hz: 60, high_hz: -100, deltas: 1, root: 4}
   vad: {threshold: 0.25, margin_ms: 10}
-  ubm: {components: 64, iterations: 2}
+  ubm: {components: 128, iterations: 2}
   protocol: {one_phrase: true, crop: true}
   statistics:
-    fine: {type: whitened, frontend: fine, shrinkage: 0.5, posteriors: {type: ubm, temperature: 3, least_posterior: 0.005}}
+    fine: {type: whitened, frontend: fine, shrinkage: 0.5, posteriors: {type: ubm, temperature: 2, least_posterior: 0.01}}
   systems:
     warp: {type: warp, frontend: fine}
     z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, iterations: 3, backend: cosine}
     spectrum: {type: spectrum, frontend: fine}
-  score_norm: {kind: I, most_tests: 600}
+  score_norm: {kind: none}
   fusions:
-    classes: {type: logistic-classes, inputs: [warp-text, warp-voice, z-fine, spectrum], ridge: 0.003}
+    classes: {type: logistic-classes, inputs: [warp-text, warp-voice, z-fine, spectrum], ridge: 0.005}
     voice: {type: genuine-ratio, inputs: [classes], beside: [playback]}
     text: {type: genuine-ratio, inputs: [classes], beside: [sly]}
     final: {type: genuine-ratio, inputs: [classes]}
