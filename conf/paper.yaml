@@ -6,11 +6,11 @@ digits:
   ubm: {components: 128}
   alignments:
     tied: {type: tied-mixture}
-    forced: {type: word-hmm, states: 16, gaussians: 2}
+    forced: {type: word-hmm, states: 8, gaussians: 4, iterations: 3}
   statistics:
     ubm: {type: ubm}
     tied: {type: tied-mixture, alignment: tied}
-    forced: {type: senones, alignment: forced}
+    forced: {type: senones, alignment: forced, gaussians: 4}
   systems:
     gmm-ubm: {type: gmm-ubm}
     z-global: {type: jfa, statistics: ubm}

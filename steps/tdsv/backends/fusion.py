@@ -46,8 +46,8 @@ class LogisticFusion(Fusion):
     """
 
     against: tuple[Literal["playback", "sly", "naive"], ...] = ("sly",)
-    shrinkage: float = setting(0.05, 0)
-    ridge: float = setting(3e-4, 1e-9)  # keeps ratios finite when dev is separable
+    shrinkage: float = setting(5e-4, 0)
+    ridge: float = setting(1e-3, 1e-9)  # keeps ratios finite when dev is separable
     weights: np.ndarray = learned()
     offset: float = learned()
 

@@ -144,7 +144,7 @@ class Settings:
         trees = self._build(dict[str, Any], "fusions")
         if self.external and "voice-external" not in trees:
             own = "voice" if "voice" in trees else "final"
-            trees["voice-external"] = {"inputs": [own, *self.external], "shrinkage": 0.002}
+            trees["voice-external"] = {"inputs": [own, *self.external]}
         waiting, ordered = build(dict[str, Fusion], trees, "fusions"), {}
         while ready := [name for name, fusion in waiting.items() if not waiting.keys() & set(fusion.inputs)]:
             ordered[ready[0]] = waiting.pop(ready[0])
