@@ -15,7 +15,7 @@ from tdsv.utterance import Background, Enrolment, Utterance
 from tdsv.workload import Accumulator, spread, sum_over
 
 CONTEXT = np.arange(-6, 7, 2)  # the frames that are spliced
-SPLICED_CEPSTRA = 16
+SPLICED_CEPSTRA = 20
 MOST_UTTERANCES = 2000
 
 
@@ -35,10 +35,10 @@ class PromptCheck(System):
 
     normalise: bool = False
     alignment: str = "forced"
-    dimension: int = setting(32, 1, 112)
-    relevance: float = setting(8.0, 1e-3)
+    dimension: int = setting(48, 1, 140)
+    relevance: float = setting(12.0, 1e-3)
     rivals: int = setting(3, 1, 100)
-    insertion_cost: float = setting(100.0, 0)  # breaths and noise are easily taken for one more word
+    insertion_cost: float = setting(300.0, 0)  # breaths and noise are easily taken for one more word
     hmm: WordHmm = learned()
     projection: np.ndarray = learned()
     means: np.ndarray = learned()  # (states, dimension)
