@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tdsv import __version__
 from tdsv.errors import TdsvError, plain_errors
+from tdsv.runner.children import collect_seldom
 from tdsv.runner.options import Parser
 
 ACCEPTED, REJECTED, ERROR = range(3)
@@ -17,6 +18,7 @@ ACCEPTED, REJECTED, ERROR = range(3)
 def main() -> None:
     arguments = _parser().parse_args()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # one recording is too little work to share among threads
+    collect_seldom()
     try:
         with plain_errors(ERROR):
             sys.exit(arguments.run(arguments))

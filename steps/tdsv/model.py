@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -136,10 +135,6 @@ class Model:
     def _cohort(self, gender: str) -> Cohort:
         return self.extras.cohorts[self.extras.cohort_of[gender]]
 
-    @cached_property
-    def _cohort_tests(self) -> dict[str, dict[str, list[np.ndarray]]]:
-        return self.files.read_cohort_tests()  # only enrolment needs them
-
     def _cohort_stack(self, name: str, gender: str) -> Any:
         if (name, gender) not in self._stacks:
             models = [Enrolled(matrix, gender) for matrix in self._cohort(gender).models[name]]
@@ -147,7 +142,7 @@ class Model:
         return self._stacks[name, gender]
 
     def _cohort_scores(self, name: str, gender: str, stacked: Any) -> np.ndarray:
-        matrices = self._cohort_tests[self.extras.cohort_of[gender]][name]
+        matrices = self.files.read_cohort_tests(self.extras.cohort_of[gender], name)
         probes = [Probe(*pair) for pair in zip(matrices, self._cohort(gender).strings, strict=True)]
         runs = [self.settings.systems[name].score(stacked, run) for run in batches(probes, MOST_TESTS)]
         return np.concatenate(runs, axis=2).astype(np.float32)

@@ -1,7 +1,8 @@
-"""An exported model's folder: model.json, which says what the model is, and four files of arrays."""
+"""An exported model's folder: model.json, which says what the model is, and files of arrays."""
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,10 @@ from tdsv.io.settings import Settings
 from tdsv.models.gender import GenderModel
 
 MODEL_VERSION = 1
-PARTS, COHORT, FUSIONS, EXTRAS = "parts.npz", "cohort.npz", "fusions.npz", "extras.npz"
+PARTS, FUSIONS, EXTRAS = "parts.npz", "fusions.npz", "extras.npz"
 ADJUSTABLE = "decision", "results"  # settings that a user may edit in model.json
 Calibrations = dict[str, dict[str, Fusion]]
-CohortTests = dict[str, dict[str, list[np.ndarray]]]  # by cohort and system
+CohortTests = Iterable[tuple[str, str, list[np.ndarray]]]  # a cohort, a system, and its matrices
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,11 @@ class ModelFiles:
             header = json.loads((path / "model.json").read_bytes())
             if header["version"] > MODEL_VERSION:
                 raise TdsvError(f"{path}: has model format {header['version']}; upgrade tdsv to use it")
-            if header["seal"] != _seal(header, path):
-                raise ValueError("its files do not belong together, or were changed")
+            if header["seal"] != _seal(header):
+                raise ValueError("model.json was changed")
+            self._checksums: dict[str, str] = header["files"]
+            for name in self._checksums:
+                self._checked(name)
         except (FileNotFoundError, NotADirectoryError):
             raise TdsvError(f"{path}: is no model; give the model folder of a finished run, EXP/model") from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -60,12 +64,18 @@ class ModelFiles:
     def read_parts(self) -> tuple[Calibrations, Extras]:
         """Fills the settings' parts with what they learned, and returns the rest."""
         calibrations = {name: self.settings.new_fusions() for name in (GENERAL, LONE) if name in self._calibrations}
-        parameters.load_learned(self.path / PARTS, "model", _parts(self.settings))
-        parameters.load_learned(self.path / FUSIONS, "model", calibrations)
-        return calibrations, parameters.load(self.path / EXTRAS, "model", Extras)
+        parameters.load_learned(self._checked(PARTS), "model", _parts(self.settings))
+        parameters.load_learned(self._checked(FUSIONS), "model", calibrations)
+        return calibrations, parameters.load(self._checked(EXTRAS), "model", Extras)
 
-    def read_cohort_tests(self) -> CohortTests:
-        return parameters.load(self.path / COHORT, "model", CohortTests)
+    def read_cohort_tests(self, cohort: str, system: str) -> list[np.ndarray]:
+        """They are the bulk of a model, and only enrolment needs them."""
+        return parameters.load(self._checked(_cohort_file(cohort, system)), "model", list[np.ndarray])
+
+    def _checked(self, name: str) -> Path:
+        if parameters.checksum(self.path / name, "model") != self._checksums[name]:
+            raise TdsvError(f"{self.path / name}: is damaged, or of another model; copy the model and load it again")
+        return self.path / name
 
 
 def write_model(
@@ -76,19 +86,27 @@ def write_model(
     extras: Extras,
     tests: CohortTests,
 ) -> None:
-    for name, content in (PARTS, _parts(settings)), (COHORT, tests), (FUSIONS, calibrations), (EXTRAS, extras):
+    def saved(name: str, content: Any) -> dict[str, str]:
         parameters.save(path / name, "model", content)
+        return {name: parameters.checksum(path / name, "model")}
+
+    files = saved(PARTS, _parts(settings))
+    for cohort, system, matrices in tests:
+        files |= saved(_cohort_file(cohort, system), matrices)
     # Speaker files depend on all that comes before fusion, and so outlive a new calibration or new costs.
     enrolling = {name: tree for name, tree in settings.tree.items() if name not in (*ADJUSTABLE, "fusions")}
     header = {
-        **{"format": "tdsv model", "version": MODEL_VERSION, "task": settings.task, "vocabulary": vocabulary},
-        "fingerprint": _digest(
-            [enrolling, vocabulary, *(parameters.checksum(path / name, "model") for name in (PARTS, COHORT))]
-        ),
-        **{"calibrations": list(calibrations), "settings": settings.tree},
+        "format": "tdsv model",
+        "version": MODEL_VERSION,
+        "task": settings.task,
+        "vocabulary": vocabulary,
+        "fingerprint": _digest([enrolling, vocabulary, files]),
+        "calibrations": list(calibrations),
+        "files": files | saved(FUSIONS, calibrations) | saved(EXTRAS, extras),
+        "settings": settings.tree,
     }
     with written_whole(path / "model.json") as stream:
-        json.dump(header | {"seal": _seal(header, path)}, stream, indent=1)
+        json.dump(header | {"seal": _seal(header)}, stream, indent=1)
 
 
 def speaker_digest(speaker: str) -> str:
@@ -100,10 +118,13 @@ def _parts(settings: Settings) -> dict[str, Any]:
     return {"alignments": settings.alignments, "statistics": settings.statistics, "systems": settings.systems}
 
 
-def _seal(header: dict[str, Any], path: Path) -> str:
+def _cohort_file(cohort: str, system: str) -> str:
+    return f"cohort-{cohort or 'all'}-{system}.npz"
+
+
+def _seal(header: dict[str, Any]) -> str:
     fixed = {name: tree for name, tree in header["settings"].items() if name not in ADJUSTABLE}
-    files = [parameters.checksum(path / name, "model") for name in (PARTS, COHORT, FUSIONS, EXTRAS)]
-    return _digest([header | {"settings": fixed, "seal": None}, files])
+    return _digest(header | {"settings": fixed, "seal": None})
 
 
 def _digest(value: Any) -> str:

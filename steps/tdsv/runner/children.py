@@ -1,5 +1,7 @@
 """Child processes that end when this process does."""
 
+import atexit
+import gc
 import os
 import signal
 import subprocess
@@ -11,6 +13,12 @@ from contextlib import suppress
 from tdsv.queues.lifetime import ENDING_SIGNALS, PARENT_CHECK_SECONDS, leave, watchdog
 
 GRACE_SECONDS = 20  # for a child that was told to end: a wrapper has jobs to cancel
+
+
+def collect_seldom() -> None:
+    """Importing numba makes a million objects and no garbage: looking for it takes a sixth of start-up and exit."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def end_with_parent() -> None:

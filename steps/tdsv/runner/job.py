@@ -7,8 +7,10 @@ from pathlib import Path
 
 from tdsv.errors import plain_errors
 from tdsv.io.files import written_whole
+from tdsv.runner.children import collect_seldom
 
 if __name__ == "__main__":
+    collect_seldom()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     folder, number = Path(sys.argv[1]), sys.argv[2]
     with plain_errors():

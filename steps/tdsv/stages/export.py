@@ -80,17 +80,20 @@ def _cohorts(exp: Experiment, settings: Settings) -> tuple[dict[str, Cohort], di
     """Genders with the same cohort share one copy. A model by gender is never asked for the cohort of all."""
     systems = {name: system for name, system in settings.systems.items() if settings.is_normalised(name)}
     names: dict[object, str] = {}
-    cohorts, cohort_of, tests = {}, {}, {}
+    cohorts, cohort_of, sayers = {}, {}, {}
     for gender in ("m", "f", *([] if exp.data("train").genders else [""])) if systems else ():
-        models, sayers = cohort(exp, gender)
-        cohort_of[gender] = label = names.setdefault((models.keys, sayers.keys), gender)
+        models, tests = cohort(exp, gender)
+        cohort_of[gender] = label = names.setdefault((models.keys, tests.keys), gender)
         if label == gender:
             matrices = {name: [model.matrix for model in enrolled(exp, name, models)] for name in systems}
-            cohorts[label] = Cohort(matrices, [test.words for test in view(exp, "train").utterances(sayers.keys)])
-            tests[label] = {
-                name: [test.matrix for test in probes(exp, name, systems[name], sayers)] for name in systems
-            }
-    return cohorts, cohort_of, tests
+            cohorts[label] = Cohort(matrices, [test.words for test in view(exp, "train").utterances(tests.keys)])
+            sayers[label] = tests
+    one_at_a_time = (
+        (label, name, [test.matrix for test in probes(exp, name, system, tests)])
+        for label, tests in sayers.items()
+        for name, system in systems.items()
+    )
+    return cohorts, cohort_of, one_at_a_time
 
 
 def _prove(exp: Experiment, model: Model) -> None:

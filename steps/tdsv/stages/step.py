@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tdsv.errors import plain_errors
-from tdsv.runner.children import end_with_parent
+from tdsv.runner.children import collect_seldom, end_with_parent
 from tdsv.runner.options import Parser, add_job_options
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def step(description: str | None, folder: str) -> Iterator[Experiment]:
     add_job_options(parser)
     arguments = parser.parse_args()
     end_with_parent()
+    collect_seldom()
     with plain_errors():
         from tdsv.stages.experiment import Experiment
 
