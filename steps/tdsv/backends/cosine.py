@@ -50,5 +50,5 @@ def _agreement(pairs: Pairs) -> np.ndarray:
     """(3, components): sums of products, and of each side's squares, of tests and their speaker's mean model."""
     paired = pairs.targets.T.astype(np.float32)
     models = np.tensordot(paired / paired.sum(axis=1, keepdims=True).clip(1), pairs.models, 1)
-    tests = np.vecdot(pairs.tests, pairs.tests) * paired.any(axis=1)[:, None]
+    tests = np.vecdot(pairs.tests, pairs.tests) * (paired.sum(axis=1, keepdims=True) > 0)
     return np.sum([np.vecdot(models, pairs.tests), np.vecdot(models, models) * (tests > 0), tests], axis=1, dtype=float)

@@ -1,5 +1,6 @@
 """The digit recipe's steps beside Kaldi's i-vector system. From the UBM on, both sides read the same frames."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from shlex import quote
@@ -30,7 +31,9 @@ def features(bench: Bench, data: Path, kind: str) -> Iterator[Result]:
     raw, deltas = (
         sum(column) for column in zip(*(_kaldi_features(bench, data, kind, name) for name in SETS), strict=True)
     )
-    ours, reading = bench.steps(exp, "make_features.py", "compute_vad.py"), bench.task("read_speech", exp.root)
+    ours = bench.steps(exp, "make_features.py", "compute_vad.py")
+    # Deltas are added inside later steps and start no process of their own, so the task's start-up is taken off.
+    reading = bench.task("read_speech", exp.root, sys.maxsize) - bench.task("read_speech", exp.root, 1)
     theirs, own = Archive(bench.folder / "eval.raw.scp"), exp.archive(paths.cepstra("eval"), 1)
     gap = max(np.abs(theirs[key] - own[key]).max() for key in own)
     hours = sum(len(matrix) for name in SETS for matrix in exp.archive(paths.cepstra(name), 1).values()) / 360_000

@@ -47,7 +47,8 @@ def vectors(bench: Bench) -> Iterator[Result]:
 
     kaldi = bench.shell("ivector-plda-scoring plda ark:models.ark ark:tests.ark pairs theirs")
     ours = bench.task("score_vectors", "jdb.npz", "models.scp", "tests.scp", "pairs", "ours")
-    agreement = np.corrcoef([np.loadtxt(bench.folder / name, usecols=2) for name in ("theirs", "ours")])[0, 1]
+    scores = np.stack([np.loadtxt(bench.folder / name, usecols=2) for name in ("theirs", "ours")])
+    agreement = float(np.min(np.corrcoef(scores)))
     check = require(agreement > 0.8, f"JDB and PLDA scores correlate at {agreement:.2f}")
     yield Result("A million trials of vectors to a text file", kaldi, ours, check)
 

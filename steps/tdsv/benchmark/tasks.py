@@ -8,7 +8,7 @@ import numpy as np
 from tdsv.io.archives import Archive
 
 
-def read_speech(root: str) -> None:
+def read_speech(root: str, most: str) -> None:
     """Deltas, normalisation and frame selection, which the recipe does whenever it reads features."""
     from tdsv.stages.experiment import Experiment
     from tdsv.stages.stored import Stored
@@ -17,7 +17,7 @@ def read_speech(root: str) -> None:
     exp = Experiment(Path(root))
     for name in exp.audio_sets:
         supplier = Stored(exp, name)
-        for key in exp.archive(f"feats/{name}/feats.scp", 1):
+        for key in list(exp.archive(f"feats/{name}/feats.scp", 1))[: int(most)]:
             Utterance(key, supplier).speech()
 
 
