@@ -22,7 +22,7 @@ def _warp(similarity: np.ndarray, penalty: np.float32, room: np.ndarray, path: n
         skip, step, stay, after = totals[i], totals[i, 1:], totals[i, 2:], totals[i + 1, MARGIN:]
         for j in range(columns):
             after[j] = similarity[i, j] + max(step[j], max(stay[j], skip[j]) - penalty)
-    j = np.argmax(totals[rows, MARGIN:]) + MARGIN
+    j = int(np.argmax(totals[rows, MARGIN:])) + MARGIN
     total = totals[rows, j]
     for i in range(rows - 1, -1, -1):
         path[i] = j - MARGIN
