@@ -3,26 +3,27 @@
 frontend: {kind: mfcc}
 
 digits:
-  # These two keep their mean: the statistics remove the channel's offset instead.
+  # These keep their mean: the statistics remove the channel's offset instead. Even bands favour the high frequencies.
   frontends:
     mel: {kind: plp, bands: 40, cepstra: 22, high_hz: -100, deltas: 1, normalise: none}
     linear: {kind: plp, scale: linear, bands: 64, cepstra: 18, high_hz: -100, deltas: 1, normalise: none}
-  ubm: {components: 64}
+    lfcc: {kind: mfcc, scale: linear, bands: 40, cepstra: 24, high_hz: -100, deltas: 1, normalise: none}
+  ubm: {components: 64}  # for systems that you add: those below use the alignment
   protocol: {wrong_prompts: true, warps: [0.9, 1.1]}
   alignments:
-    forced: {type: word-hmm, states: 8, gaussians: 4, iterations: 3}
+    forced: {type: word-hmm, states: 8, gaussians: 4, iterations: 2, most_utterances: 1000}
   statistics:
-    main: {type: whitened, frontend: main}
-    mel: {type: whitened, frontend: mel}
+    mel: {type: whitened, frontend: mel, posteriors: {type: senones, gaussians: 4, iterations: 2}}
     linear: {type: whitened, frontend: linear}
+    lfcc: {type: whitened, frontend: lfcc}
   systems:
-    z-main: &z {type: jfa, statistics: main, relevance: 4, channel_rank: 40, backend: cosine}
-    z-mel: {<<: *z, statistics: mel}
+    z-mel: &z {type: jfa, statistics: mel, relevance: 4, channel_rank: 40, iterations: 3, backend: weighted-cosine}
     z-linear: {<<: *z, statistics: linear}
+    z-lfcc: {<<: *z, statistics: lfcc}
     prompt: {type: prompt}
   score_norm: {kind: II, most_tests: 600}
   fusions:
-    voice: {inputs: [z-main, z-mel, z-linear], against: [sly]}
+    voice: {inputs: [z-mel, z-linear, z-lfcc], against: [sly], shrinkage: 0.05}
     text: {inputs: [prompt], against: [playback]}
     classes: {type: logistic-classes, inputs: [voice, text]}
     final: {type: genuine-ratio, inputs: [classes]}

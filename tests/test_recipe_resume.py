@@ -92,7 +92,7 @@ def test_changed_scripts_and_library_are_noticed(own_recipe, run):
 
 def test_a_changed_module_of_the_users_is_noticed(own_recipe, run):
     module = own_recipe.root / "local/mine.py"
-    module.write_text("from tdsv.backends.base import Cosine\nclass Mine(Cosine): ...\n")
+    module.write_text("from tdsv.backends.cosine import Cosine\nclass Mine(Cosine): ...\n")
     command = [*run.command, *sets("systems.z-forced.backend=mine:Mine"), "--stop-stage", 7]
     assert [stages_run(own_recipe(*command)) for _ in range(2)] == [[7], []]
     module.write_text(module.read_text() + "# changed\n")
