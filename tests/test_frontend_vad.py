@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tdsv.frontend.cepstra import FrontEnd
-from tdsv.frontend.quality import LEAST_SNR_DB, speech_seconds, unusable
+from tdsv.frontend.quality import speech_seconds, unusable
+from tdsv.frontend.snr import LEAST_SNR_DB
 from tdsv.frontend.vad import EnergyVad
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -10,14 +10,15 @@ import numpy as np
 from tdsv.errors import TdsvError
 from tdsv.frontend.envelope import root_cepstra
 from tdsv.frontend.filterbank import COMPRESSION, Filterbank
-from tdsv.frontend.quality import lifter, wiener_snr
+from tdsv.frontend.quality import lifter
+from tdsv.frontend.snr import wiener_snr
 from tdsv.frontend.vad import DECIBEL, KALDI_SILENCE, SILENCE_DEPTH, audible
+from tdsv.kernels.bands import all_pole_cepstra, by_frame, compressed
 from tdsv.kernels.frames import features
-from tdsv.kernels.spectra import all_pole_cepstra
+from tdsv.kernels.spectra import LEAST_POWER, peak
 from tdsv.parts import setting
 
 FULL_SCALE = 32768  # Kaldi's samples are 16-bit integers
-LEAST_POWER = np.finfo(np.float32).eps
 LEAST_PEAK = 1e-30  # below this, the gain to full scale would overflow
 
 
@@ -96,29 +97,28 @@ class FrontEnd:
         bank, length = _filterbank(self, rate), frames_like._length(rate)
         frames = max(0, 1 + (len(samples) - length) // bank.shift)
         samples = np.ascontiguousarray(samples, np.float32)
-        peak = max(float(samples.max(initial=LEAST_PEAK)), -float(samples.min(initial=0)))
-        if not frames or not math.isfinite(peak):
-            return np.full((1 + self.bands, frames), np.nan, np.float32), 0.0
+        loudest = max(peak(samples), LEAST_PEAK)
+        if not frames or not math.isfinite(loudest):
+            return np.full((1 + self.bands, frames), np.nan, np.float32), math.nan
         overhang = (bank.length - length) // 2
         samples = (
             np.pad(samples, (overhang, overhang + 1), "symmetric") if bank.length > length else samples[-overhang:]
         )
-        powers = bank.powers(samples, FULL_SCALE / peak, frames)
-        return np.maximum(powers, LEAST_POWER, out=powers), 2 * math.log(peak)
+        return bank.powers(samples, FULL_SCALE / loudest, frames), 2 * math.log(loudest)
 
     def _cepstra(self, powers: np.ndarray, level: float, bank: Filterbank) -> np.ndarray:
-        logs = np.log(powers)
+        if math.isnan(level):
+            return np.full((powers.shape[1], self.cepstra), np.nan, np.float32)
         if self.kind == "mfcc":
-            cepstra = bank.dct @ logs[1:]
+            cepstra = bank.dct @ compressed(powers[1:], 0.0)
         else:
-            cepstra = all_pole_cepstra(bank.autocorrelation @ np.exp(COMPRESSION * logs[1:]))
-        cepstra *= lifter(self.cepstra)[:, None]
-        cepstra[0] = logs[0] + level
+            cepstra = all_pole_cepstra(bank.autocorrelation @ compressed(powers[1:], COMPRESSION))
+        raw = by_frame(cepstra, lifter(self.cepstra), powers[0], level)
         silent = powers[0] <= LEAST_POWER
-        cepstra[0, silent] = KALDI_SILENCE
-        if silent.any() and not silent.all():  # in a very quiet recording, Kaldi's value would pass for sound
-            cepstra[0, silent] = min(KALDI_SILENCE, cepstra[0, ~silent].max() - SILENCE_DEPTH - DECIBEL)
-        return np.ascontiguousarray(cepstra.T)
+        if np.count_nonzero(silent):  # in a very quiet recording, Kaldi's value would pass for sound
+            deepest = math.inf if silent.all() else raw[~silent, 0].max() - SILENCE_DEPTH - DECIBEL
+            raw[silent, 0] = min(KALDI_SILENCE, deepest)
+        return raw
 
 
 @cache

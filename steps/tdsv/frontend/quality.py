@@ -1,4 +1,4 @@
-"""The digit paper's duration and SNR measures, and the reasons why a recording cannot be scored."""
+"""The digit paper's duration measure, and the reasons why a recording cannot be scored."""
 
 import math
 from functools import cache
@@ -7,8 +7,6 @@ import numpy as np
 
 from tdsv.frontend.vad import DECIBEL, FRAMES_PER_SECOND, audible, quantile, spread
 
-NOISE_SHARE = 0.1  # the quietest frames, whose mean spectrum is taken for the noise's
-LEAST_SNR_DB = -30.0
 LOUD_RANGE = 15 * DECIBEL  # only loud frames are judged, since the background colours the others
 LEAST_JUDGED = 15  # fewer loud frames prove nothing
 LEAST_VARIETY = 1.15  # noise and steady tones give about 1; speech about 6, and two syllables in an echoing room 1.2
@@ -26,26 +24,6 @@ def lifter(cepstra: int) -> np.ndarray:
 def speech_seconds(voiced: np.ndarray) -> float:
     """The duration that the VAD leaves."""
     return int(np.count_nonzero(voiced)) / FRAMES_PER_SECOND
-
-
-def wiener_snr(powers: np.ndarray, weights: np.ndarray, raw: np.ndarray) -> float:
-    """The power of the Wiener-filtered signal over that of the residual, in dB. Digital silence is left out.
-
-    By Parseval's theorem both are sums over powers: (bands, frames), with weights: (bands,).
-    """
-    heard = audible(raw)
-    if not heard.any():
-        return LEAST_SNR_DB
-    energy = raw[:, 0]
-    if not heard.all():
-        powers, energy = powers[:, heard], energy[heard]
-    quietest = energy.argsort()[: math.ceil(NOISE_SHARE * len(energy))]
-    noise = powers.take(quietest, axis=1).sum(axis=1, keepdims=True) / len(quietest)
-    # The gain is 1 - removed / power. The signal keeps its square of the power, and the residual (1 - gain) squared.
-    removed = np.minimum(powers, noise)
-    residual = float(weights @ np.vecdot(removed / powers, removed))
-    signal = float((weights @ powers - 2 * weights @ removed).sum()) + residual
-    return 10 * math.log10(max(signal / residual, 10 ** (LEAST_SNR_DB / 10)))
 
 
 def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float) -> str | None:

@@ -19,8 +19,10 @@ FLOOR_FRAMES = 20 * FRAMES_PER_SECOND  # a call's noise changes, so its floor is
 
 def audible(raw: np.ndarray) -> np.ndarray:
     """Which frames are clear of digital silence, such as padding or a gated line: (frames,)."""
-    energy = raw[:, 0]
-    loudest, quietest = float(energy.max(initial=-np.inf)), float(energy.min(initial=np.inf))
+    energy = raw[:, 0].copy()
+    if not len(energy):
+        return np.zeros(0, bool)
+    loudest, quietest = energy.item(energy.argmax()), energy.item(energy.argmin())  # quicker to call than max and min
     if not math.isfinite(loudest) or quietest == loudest < 0:
         return np.zeros(len(raw), bool)
     if quietest > loudest - SILENCE_DEPTH:
@@ -63,9 +65,9 @@ class EnergyVad(Vad):
         if starts < 1:
             return np.zeros(len(raw), bool)
         energy = np.where(heard, raw[:, 0], -np.inf)
-        held = energy[:starts].copy()  # the level that is kept up for the shortest run, from each frame on
-        for lag in range(1, shortest):
-            np.minimum(held, energy[lag : lag + starts], out=held)
+        held, span = energy, 1  # the level that is kept up for so many frames, from each frame on
+        while lag := min(span, shortest - span):
+            held, span = np.minimum(held[:-lag], held[lag:]), span + lag
         peak = quantile(held[held > -np.inf], 0.995)
 
         onsets = np.zeros(len(raw), bool)

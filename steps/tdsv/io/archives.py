@@ -153,15 +153,17 @@ def _close(files: dict[str, tuple[int, int]]) -> None:
 
 
 def _read_entry(descriptor: int, size: int, offset: int) -> np.ndarray:
-    def entry(length: int) -> bytes:
-        if not 0 < length <= size - offset:
+    def entry(length: int, skipped: int = 0) -> np.ndarray:
+        if not 0 < length <= size - offset or (
+            os.preadv(descriptor, [buffer := np.empty(length - skipped, np.uint8)], offset + skipped) < len(buffer)
+        ):
             raise ValueError("the archive is truncated")
-        return os.pread(descriptor, length, offset)
+        return buffer
 
     header = os.pread(descriptor, LONGEST_HEADER, offset)
     if header.startswith(INTEGERS):
         count = struct.unpack_from("<3xI", header)[0]
-        integers = np.frombuffer(entry(7 + 5 * count), SIZED_INTEGER, offset=7)
+        integers = entry(7 + 5 * count, 7).view(SIZED_INTEGER)
         if (integers["size"] != 4).any():
             raise ValueError("the entry is no vector of integers")
         return integers["value"].astype(np.int32)
@@ -170,11 +172,14 @@ def _read_entry(descriptor: int, size: int, offset: int) -> np.ndarray:
     if (token := header[2:].partition(b" ")[0]) not in LAYOUTS:
         raise ValueError("the entry is truncated, or no matrix or vector")
     layout, value_bytes, column_bytes = LAYOUTS[token]
-    rows, columns = (*layout.unpack_from(header), 1)[:2]
-    if min(rows, columns) < 0:
+    shape = layout.unpack_from(header)
+    rows, columns = (*shape, 1)[:2]
+    if rows < 0 or columns < 0:
         raise ValueError("the entry is damaged")
-    whole = entry(layout.size + columns * (rows * value_bytes + column_bytes))
-    return np.array(matio.read_matrix_or_vector(io.BytesIO(whole)), np.float32, order="C")
+    length = layout.size + columns * (rows * value_bytes + column_bytes)
+    if value_bytes == 4:  # float32 needs no converting, so is read straight into its array
+        return np.ndarray(shape, "<f4", entry(length, layout.size))
+    return np.array(matio.read_matrix_or_vector(io.BytesIO(entry(length).tobytes())), np.float32, order="C")
 
 
 def _read_text(descriptor: int, offset: int) -> np.ndarray:

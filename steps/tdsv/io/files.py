@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+BUFFER_BYTES = 1 << 18  # several archive entries a system call
+
 
 @contextmanager
 def written_whole(path: Path | str, mode: str = "w", permissions: int | None = None) -> Iterator[IO[Any]]:
@@ -15,7 +17,7 @@ def written_whole(path: Path | str, mode: str = "w", permissions: int | None = N
     temporary = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.tmp")
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if permissions is None else permissions)
     try:
-        with open(descriptor, mode, encoding=None if "b" in mode else "utf-8") as stream:
+        with open(descriptor, mode, BUFFER_BYTES, encoding=None if "b" in mode else "utf-8") as stream:
             yield stream
         os.replace(temporary, path)
     finally:

@@ -61,14 +61,15 @@ def features(
             speech, heard = speech + voiced[t], heard + 1
             if quietest < 0 or raw[t, 0] < raw[quietest, 0]:
                 quietest = t
-    result = np.zeros((frames, columns.max() + 1), np.float32)
+    dimension = columns.max() + 1
     if not heard:
-        return result
+        return np.zeros((frames, dimension), np.float32)
     weights = np.empty(frames, np.float32)
     for t in range(frames):
         weights[t] = (audible[t] & voiced[t]) / speech if speech > 1 else audible[t] / heard
 
     padded, tracks = np.empty(frames + 2 * REACH, np.float32), np.zeros((3, frames), np.float32)
+    by_column = np.empty((dimension, frames), np.float32)
     for cepstrum in range(cepstra):
         background = raw[quietest, cepstrum]
         for t in range(frames):
@@ -77,10 +78,14 @@ def features(
             _deltas(raw[stretches[i, 0] : stretches[i, 1], cepstrum], padded, tracks, stretches[i, 0])
         for order in range(3):
             if columns[order, cepstrum] >= 0:
-                track, column = tracks[order], result[:, columns[order, cepstrum]]
+                track, column = tracks[order], by_column[columns[order, cepstrum]]
                 mean, variance = _moments(track, weights)
                 offset = mean if centre or order == cepstrum == 0 else np.float32(0)
                 factor = np.float32(1 / np.sqrt(max(variance, LEAST_VARIANCE)) if scale else 1.0)
                 for t in range(frames):
                     column[t] = (track[t] - offset) * factor
+    result = np.empty((frames, dimension), np.float32)
+    for t in range(frames):  # transposed at the end, since writing a column at a time misses the cache
+        for i in range(dimension):
+            result[t, i] = by_column[i, t]
     return result

@@ -1,4 +1,4 @@
-"""Filterbank powers and linear prediction. Frames lie along the contiguous axis, so each SIMD lane takes one frame."""
+"""Filterbank powers. Frames lie along the contiguous axis, so each SIMD lane takes one frame."""
 
 import numpy as np
 
@@ -6,6 +6,16 @@ from tdsv.kernels import kernel
 
 LANES = 64  # frames transformed together: enough to hide each loop's start, few enough to stay in cache
 PREEMPHASIS = np.float32(0.97)
+LEAST_POWER = np.finfo(np.float32).eps
+
+
+@kernel
+def peak(samples: np.ndarray) -> float:
+    """The largest magnitude, or NaN. Without their sign, floats sort as their bits do, and integers vectorise."""
+    bits, largest = samples.view(np.int32), np.int32(0)
+    for t in range(len(bits)):
+        largest = max(largest, np.int32(bits[t] & 0x7FFFFFFF))
+    return float(np.int32(largest).view(np.float32))
 
 
 @kernel
@@ -22,57 +32,88 @@ def _deal(samples: np.ndarray, gain: np.float32, phases: np.ndarray) -> None:
 def _window(phases: np.ndarray, window: np.ndarray, tile: np.ndarray, energy: np.ndarray) -> None:
     """Remove each frame's mean, add up its energy, pre-emphasise and taper it.
 
-    tile: (2, size / 2, lanes) takes even samples as real parts and odd ones as imaginary parts.
+    tile: (size, LANES). The transform takes even rows as real parts and odd ones as imaginary parts.
     """
-    shift, lanes = len(phases), tile.shape[2]
-    mean = np.zeros(lanes, np.float32)
-    for i in range(len(window)):
-        now = phases[i % shift, i // shift :]
-        for t in range(lanes):
-            mean[t] += now[t]
-    for t in range(lanes):
+    shift, columns = phases.shape
+    flat, starts = phases.reshape(-1), np.empty(len(window), np.uint64)  # unsigned indices need no test for wrapping
+    for hop, first in enumerate(range(0, len(window), shift)):
+        for p in range(min(shift, len(window) - first)):
+            starts[first + p] = p * columns + hop
+    mean = np.zeros(LANES, np.float32)
+    for now in starts:
+        for t in range(LANES):
+            mean[t] += flat[now + np.uint64(t)]
+    for t in range(LANES):
         mean[t] /= np.float32(len(window))
-    before = phases[0, 0:]
     for i in range(len(window)):
-        now, taper, row = phases[i % shift, i // shift :], window[i], tile[i % 2, i // 2]
-        for t in range(lanes):
-            centred = now[t] - mean[t]
+        now, before, taper = starts[i], starts[max(i - 1, 0)], window[i]
+        for t in range(LANES):
+            centred = flat[now + np.uint64(t)] - mean[t]
             energy[t] += centred * centred
-            row[t] = taper * (centred - PREEMPHASIS * (before[t] - mean[t]))
-        before = now
-    for i in range(len(window), 2 * tile.shape[1]):
-        for t in range(lanes):
-            tile[i % 2, i // 2, t] = 0
+            tile[i, t] = taper * (centred - PREEMPHASIS * (flat[before + np.uint64(t)] - mean[t]))
+    for i in range(len(window), len(tile)):
+        for t in range(LANES):
+            tile[i, t] = 0
 
 
 @kernel
-def _fft(real: np.ndarray, imag: np.ndarray, roots: np.ndarray, order: np.ndarray) -> None:
-    """Transform flattened (points, lanes) arrays in place. Point k ends in row order[k].
+def _load(point: np.ndarray, t: int) -> np.complex64:
+    return np.complex64(complex(point[t], point[LANES + t]))
 
-    In this form of the FFT a block of rows shares one twiddle factor, so every inner loop is long and contiguous.
+
+@kernel
+def _store(point: np.ndarray, t: int, value: np.complex64) -> None:
+    point[t], point[LANES + t] = value.real, value.imag
+
+
+@kernel
+def _fft(points: np.ndarray, roots: np.ndarray, order: np.ndarray) -> None:
+    """Transform (points, 2 * LANES), real parts and then imaginary ones, in place. Point k ends in row order[k].
+
+    Stores limit the speed, so each pass does two levels. An odd level goes first, where it needs no twiddle factor.
     """
-    blocks, half = 1, len(real) // 2
-    while blocks < len(order):
+    blocks, size = 1, len(points)
+    if size & 0x2AAAAAAA:
+        blocks, size = 2, size // 2
+        for row in range(size):
+            a, b = points[row], points[row + size]
+            for t in range(2 * LANES):
+                a[t], b[t] = a[t] + b[t], a[t] - b[t]
+    while size > 1:
+        size //= 4
         for block in range(blocks):
-            root = roots[order[block]]
-            low, high = 2 * block * half, (2 * block + 1) * half
-            a, b, c, d = real[low:], imag[low:], real[high:], imag[high:]
-            for t in range(half):
-                x, y = a[t], b[t]
-                u, v = root.real * c[t] - root.imag * d[t], root.real * d[t] + root.imag * c[t]
-                a[t], b[t], c[t], d[t] = x + u, y + v, x - u, y - v
-        blocks, half = 2 * blocks, half // 2
+            outer, even, odd = roots[order[block]], roots[order[2 * block]], roots[order[2 * block + 1]]
+            for row in range(4 * block * size, (4 * block + 1) * size):
+                a, b, c, d = points[row], points[row + size], points[row + 2 * size], points[row + 3 * size]
+                for t in range(LANES):
+                    w, x, y, z = _load(a, t), _load(b, t), outer * _load(c, t), outer * _load(d, t)
+                    w, x, y, z = w + y, even * (x + z), w - y, odd * (x - z)
+                    _store(a, t, w + x)
+                    _store(b, t, w - x)
+                    _store(c, t, y + z)
+                    _store(d, t, y - z)
+        blocks *= 4
 
 
 @kernel
-def _power(tile: np.ndarray, row: int, mirror: int, root: np.complex64, power: np.ndarray) -> None:
-    """One bin of the real signal's power spectrum, from two mirrored points of the half-size complex transform."""
-    a, b, c, d = tile[0, row], tile[1, row], tile[0, mirror], tile[1, mirror]
-    for t in range(len(power)):
-        u, v = b[t] + d[t], c[t] - a[t]
-        x = a[t] + c[t] + root.real * u - root.imag * v
-        y = b[t] - d[t] + root.real * v + root.imag * u
-        power[t] = np.float32(0.25) * (x * x + y * y)
+def _add_powers(
+    points: np.ndarray, roots: np.ndarray, order: np.ndarray, filters: np.ndarray, sums: np.ndarray
+) -> None:
+    """Each bin of the real signal's spectrum comes from two mirrored points, and lies in two neighbouring bands."""
+    band = 0
+    for k in range(len(points)):
+        for ahead in range(band + 2, min(band + 4, len(sums))):
+            if filters[k, ahead]:
+                band = ahead - 1
+        point, mirror, root = points[order[k]], points[order[-k]], roots[k]
+        lower, upper = sums[band], sums[band + 1]
+        falling, rising = np.float32(0.25) * filters[k, band], np.float32(0.25) * filters[k, band + 1]
+        for t in range(LANES):
+            a, b, c, d = point[t], point[LANES + t], mirror[t], mirror[LANES + t]
+            x = a + c + root.real * (b + d) - root.imag * (c - a)
+            y = b - d + root.real * (c - a) + root.imag * (b + d)
+            lower[t] += falling * (x * x + y * y)
+            upper[t] += rising * (x * x + y * y)
 
 
 @kernel
@@ -86,7 +127,7 @@ def band_powers(
     order: np.ndarray,
     filters: np.ndarray,
 ) -> np.ndarray:
-    """Each frame's energy (row 0) and its power in each band: (1 + bands, frames).
+    """Each frame's energy (row 0) and its power in each band, floored: (1 + bands, frames).
 
     For an FFT of 2 * bins samples, roots[k] = exp(-i pi k / bins), order is the bit reversal of range(bins),
     and filters is (bins, bands).
@@ -94,57 +135,15 @@ def band_powers(
     bins, bands = filters.shape
     result = np.empty((1 + bands, frames), np.float32)
     phases = np.zeros((shift, LANES + len(window) // shift), np.float32)
-    tile = np.empty((2, bins, LANES), np.float32)
-    power = np.empty(LANES, np.float32)
+    points = np.empty((bins, 2 * LANES), np.float32)
     for first in range(0, frames, LANES):
         sums = np.zeros((1 + bands, LANES), np.float32)
         _deal(samples[first * shift :], gain, phases)
-        _window(phases, window, tile, sums[0])
-        _fft(tile[0].reshape(-1), tile[1].reshape(-1), roots, order)
-        for k in range(bins):
-            _power(tile, order[k], order[-k], roots[k], power)
-            for band in range(bands):
-                weight = filters[k, band]
-                if weight:
-                    for t in range(len(power)):
-                        sums[1 + band, t] += weight * power[t]
+        _window(phases, window, points.reshape(-1, LANES), sums[0])
+        _fft(points, roots, order)
+        _add_powers(points, roots, order, filters, sums[1:])
         for row in range(1 + bands):
             target = result[row, first : first + LANES]
             for t in range(len(target)):
-                target[t] = sums[row, t]
+                target[t] = max(sums[row, t], LEAST_POWER)
     return result
-
-
-@kernel
-def _subtract_product(total: np.ndarray, scale: np.float32, a: np.ndarray, b: np.ndarray) -> None:
-    for t in range(len(total)):
-        total[t] -= scale * a[t] * b[t]
-
-
-@kernel
-def all_pole_cepstra(lags: np.ndarray) -> np.ndarray:
-    """Cepstra of the all-pole models with these autocorrelations: (1 + order, frames) both. Row 0 means nothing."""
-    size, frames = lags.shape
-    one = np.float32(1)
-    poles = -lags  # row i becomes the coefficient of z^-i in the inverse filter
-    error = lags[0].copy()
-    for i in range(1, size):  # Levinson and Durbin's recursion
-        reflection = poles[i]
-        for j in range(1, i):
-            _subtract_product(reflection, one, poles[j], lags[i - j])
-        for t in range(frames):
-            reflection[t] /= error[t]
-            error[t] *= max(one - reflection[t] * reflection[t], np.float32(1e-5))
-        for j in range(1, (i + 1) // 2):
-            early, late = poles[j], poles[i - j]
-            for t in range(frames):
-                early[t], late[t] = early[t] + reflection[t] * late[t], late[t] + reflection[t] * early[t]
-        if i % 2 == 0:
-            middle = poles[i // 2]
-            for t in range(frames):
-                middle[t] *= one + reflection[t]
-    cepstra = -poles
-    for i in range(2, size):
-        for j in range(1, i):
-            _subtract_product(cepstra[i], np.float32(j / i), cepstra[j], poles[i - j])
-    return cepstra

@@ -1,10 +1,11 @@
 """Stage 1: cepstra and voicing."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from tdsv.utterance import MAIN
 from tdsv.workload import batches
 
 BLOCK = 100  # utterances
+GATHERED_BYTES = 1 << 20
 UNREADABLE = "feats/unreadable.json"
 Block = tuple[str, list[tuple[str, Source]]]
+T = TypeVar("T")
 
 
 def make_features(exp: Experiment) -> None:
@@ -54,23 +57,38 @@ def compute_vad(exp: Experiment) -> None:
 
 
 def _cepstra(exp: Experiment, notes: Path, block: Block) -> Entries:
-    (name, sources), frontends, audio, faults = block, exp.settings.frontends, exp.settings.audio, {}
-    for (key, _), samples in zip(sources, read_many((source for _, source in sources), audio.rate), strict=True):
-        if isinstance(samples, TdsvError):
-            faults[listing(name, key)] = str(samples)
-            samples = np.empty(0, np.float32)
-        raw, snr = frontends[MAIN].analyse(samples, audio.rate)
-        yield paths.cepstra(name), key, raw
-        yield paths.snr(name), key, np.array([snr])
-        for other in frontends.keys() - {MAIN}:
-            yield paths.cepstra(name, other), key, frontends[other].raw(samples, audio.rate, frontends[MAIN])
+    (name, sources), frontends, rate, faults = block, exp.settings.frontends, exp.settings.audio.rate, {}
+    main, others = frontends[MAIN], frontends.keys() - {MAIN}
+    audio = zip((key for key, _ in sources), read_many((source for _, source in sources), rate), strict=True)
+    for group in _gathered(audio):
+        entries = []
+        for key, samples in group:
+            if isinstance(samples, TdsvError):
+                faults[listing(name, key)] = str(samples)
+                samples = np.empty(0, np.float32)
+            raw, snr = main.analyse(samples, rate)
+            entries += [(paths.cepstra(name), key, raw), (paths.snr(name), key, np.array([snr]))]
+            entries += [
+                (paths.cepstra(name, other), key, frontends[other].raw(samples, rate, main)) for other in others
+            ]
+        yield from entries
     if faults:
         write_json(notes / os.urandom(8).hex(), faults)
 
 
+def _gathered(items: Iterable[tuple[str, T]]) -> Iterator[list[tuple[str, T]]]:
+    """Keyed arrays, some at a time. Reading, computing and writing by turns would evict one another's code."""
+    group, size = [], 0
+    for item in items:
+        group.append(item)
+        if (size := size + getattr(item[1], "nbytes", 0)) > GATHERED_BYTES:
+            yield group
+            group, size = [], 0
+    yield group
+
+
 def _voicing(exp: Experiment, block: tuple[str, Sequence[str]]) -> Entries:
     name, keys = block
-    cepstra, scp = exp.archive(paths.cepstra(name), 1), paths.voicing(name)
-    for key in keys:
-        raw = cepstra[key]
-        yield scp, key, exp.settings.vad.voiced(raw).astype(np.float32) if len(raw) else np.empty(0)
+    cepstra, scp, vad = exp.archive(paths.cepstra(name), 1), paths.voicing(name), exp.settings.vad
+    for group in _gathered((key, cepstra[key]) for key in keys):
+        yield from [(scp, key, vad.voiced(raw).astype(np.float32) if len(raw) else np.empty(0)) for key, raw in group]

@@ -1,0 +1,105 @@
+"""From band powers to cepstra and the SNR. Frames lie along the contiguous axis, a frame a SIMD lane."""
+
+import numpy as np
+
+from tdsv.kernels import kernel
+from tdsv.kernels.gaussians import exp
+
+ROOT_HALF_BITS = 0x3F3504F3  # of the float32 nearest to the square root of 1/2
+
+
+@kernel
+def log(x: np.float32) -> np.float32:
+    """log(x) to float32's precision, for positive, normal x. Numpy's takes several times as long."""
+    bits = np.float32(x).view(np.int32)
+    twos = np.int32((bits - ROOT_HALF_BITS) >> 23)
+    rest = np.int32(bits - (twos << 23)).view(np.float32)
+    ratio = (rest - np.float32(1)) / (rest + np.float32(1))
+    square = ratio * ratio
+    series = ((np.float32(2 / 7) * square + np.float32(2 / 5)) * square + np.float32(2 / 3)) * square + np.float32(2)
+    return np.float32(twos) * np.float32(0.693147181) + ratio * series
+
+
+@kernel
+def compressed(powers: np.ndarray, exponent: float) -> np.ndarray:
+    """Powers raised to the exponent, or their logarithms if that is 0."""
+    result = np.empty_like(powers)
+    source, target = powers.reshape(-1), result.reshape(-1)
+    for i in range(len(source)):
+        target[i] = log(source[i])
+    if exponent:
+        for i in range(len(target)):
+            target[i] = exp(np.float32(exponent) * target[i])
+    return result
+
+
+@kernel
+def wiener_powers(powers: np.ndarray, weights: np.ndarray, heard: np.ndarray, quiet: np.ndarray) -> tuple[float, float]:
+    """What a Wiener filter keeps of the heard frames, and its residual. The quiet frames' mean is the noise.
+
+    powers: (bands, frames); weights: (bands,); heard and quiet: bool (frames,).
+    """
+    counted, noisy = heard.astype(np.float32), quiet.astype(np.float32)
+    signal, residual, count = 0.0, 0.0, noisy.sum()
+    for band in range(len(powers)):
+        power = powers[band]
+        noise = kept = lost = np.float32(0)
+        for t in range(len(power)):
+            noise += noisy[t] * power[t]
+        noise /= count
+        for t in range(len(power)):
+            removed = min(power[t], noise)
+            rest, share = power[t] - removed, counted[t] / power[t]  # the gain is rest / power
+            kept += share * rest * rest
+            lost += share * removed * removed
+        signal, residual = signal + weights[band] * kept, residual + weights[band] * lost
+    return signal, residual
+
+
+@kernel
+def by_frame(cepstra: np.ndarray, lifter: np.ndarray, energy: np.ndarray, level: float) -> np.ndarray:
+    """From (cepstra, frames) to liftered (frames, cepstra), with log(energy) + level in column 0."""
+    size, frames = cepstra.shape
+    raw = np.empty((frames, size), np.float32)
+    for t in range(frames):
+        raw[t, 0] = log(energy[t]) + np.float32(level)
+    for i in range(1, size):
+        weight = lifter[i]
+        for t in range(frames):
+            raw[t, i] = weight * cepstra[i, t]
+    return raw
+
+
+@kernel
+def _subtract_product(total: np.ndarray, scale: np.float32, a: np.ndarray, b: np.ndarray) -> None:
+    for t in range(len(total)):
+        total[t] -= scale * a[t] * b[t]
+
+
+@kernel
+def all_pole_cepstra(lags: np.ndarray) -> np.ndarray:
+    """Cepstra of the all-pole models with these autocorrelations: (1 + order, frames) both. Row 0 means nothing."""
+    size, frames = lags.shape
+    one = np.float32(1)
+    poles = -lags  # row i becomes the coefficient of z^-i in the inverse filter
+    error = lags[0].copy()
+    for i in range(1, size):  # Levinson and Durbin's recursion
+        reflection = poles[i]
+        for j in range(1, i):
+            _subtract_product(reflection, one, poles[j], lags[i - j])
+        for t in range(frames):
+            reflection[t] /= error[t]
+            error[t] *= max(one - reflection[t] * reflection[t], np.float32(1e-5))
+        for j in range(1, (i + 1) // 2):
+            early, late = poles[j], poles[i - j]
+            for t in range(frames):
+                early[t], late[t] = early[t] + reflection[t] * late[t], late[t] + reflection[t] * early[t]
+        if i % 2 == 0:
+            middle = poles[i // 2]
+            for t in range(frames):
+                middle[t] *= one + reflection[t]
+    cepstra = -poles
+    for i in range(2, size):
+        for j in range(1, i):
+            _subtract_product(cepstra[i], np.float32(j / i), cepstra[j], poles[i - j])
+    return cepstra
