@@ -154,9 +154,10 @@ def _close(files: dict[str, tuple[int, int]]) -> None:
 
 def _read_entry(descriptor: int, size: int, offset: int) -> np.ndarray:
     def entry(length: int, skipped: int = 0) -> np.ndarray:
-        if not 0 < length <= size - offset or (
-            os.preadv(descriptor, [buffer := np.empty(length - skipped, np.uint8)], offset + skipped) < len(buffer)
-        ):
+        if not 0 < length <= size - offset:
+            raise ValueError("the archive is truncated")
+        buffer = np.empty(length - skipped, np.uint8)
+        if os.preadv(descriptor, [buffer.data], offset + skipped) < len(buffer):
             raise ValueError("the archive is truncated")
         return buffer
 
