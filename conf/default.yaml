@@ -11,7 +11,7 @@ digits:
   ubm: {components: 64}  # for systems that you add: those below use the alignment
   protocol: {wrong_prompts: true, warps: [0.9, 1.1]}
   alignments:
-    forced: {type: word-hmm, states: 8, gaussians: 4, iterations: 2, most_utterances: 1000}
+    forced: {type: word-hmm, states: 8, gaussians: 4, iterations: 2}
   statistics:
     mel: {type: whitened, frontend: mel, posteriors: {type: senones, gaussians: 4, iterations: 2}}
     linear: {type: whitened, frontend: linear}

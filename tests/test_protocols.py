@@ -88,10 +88,12 @@ def test_wrong_prompts_turn_genuine_into_playback_and_sly_into_naive():
     assert {key for key in dev.text if made.words[key] != dev.text[key]} == set(dev.tests)
 
 
-def test_no_prompts_are_made_if_dev_has_playbacks_enough_or_there_is_one_word():
+def test_no_prompts_are_made_if_dev_has_playbacks_enough_or_there_is_one_word(monkeypatch):
+    monkeypatch.setattr("tdsv.stages.protocols.ENOUGH_WRONG", 30)
     dev = digit_dev()
     trials = all_trials(dev)
-    assert with_wrong_prompts(dev, replace(trials, kind=np.full_like(trials.kind, PLAYBACK)), DIGITS) is None
+    assert with_wrong_prompts(dev, replace(trials, kind=np.resize([PLAYBACK, NAIVE], len(trials))), DIGITS) is None
+    assert with_wrong_prompts(dev, replace(trials, kind=np.full_like(trials.kind, PLAYBACK)), DIGITS) is not None
     assert with_wrong_prompts(dev, trials, ["0"]) is None
 
 

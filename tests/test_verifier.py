@@ -114,6 +114,19 @@ def test_a_replay_under_another_prompt_is_playback(case):
     assert it.verifier.verify(it.speaker, it.wav[it.test], " ".join([other, *said[1:]])).kind == "playback"
 
 
+def test_a_long_replay_passes_no_prompt(case):
+    it, rng = case("digits"), np.random.default_rng(0)
+    own = [soundfile.read(it.wav[key])[0] for key in it.wav if it.speakers[key] == it.owner]
+    for count in 2, 3, 5, 14:
+        replay = np.concatenate(own[:count])
+        for _ in range(5):
+            decision = it.verifier.verify(
+                it.speaker, replay, " ".join(rng.choice(it.verifier.vocabulary, 5)), rate=8000
+            )
+            assert decision.score < -2
+    assert "too much speech" in decision.reason
+
+
 def test_digits_need_a_known_prompt(case):
     it = case("digits")
     for prompt, message in (None, "need the prompt"), ("", "has 0 words"), ("1 2 x", "no word 'x'"):
@@ -190,6 +203,24 @@ def test_enrolment_refuses_a_take_of_another_phrase(case):
     other = next(key for key in it.wav if it.speakers[key] == it.owner and it.text[key] != it.text[it.test])
     with pytest.raises(TdsvError, match=f"{Path(it.wav[other]).name}: is not the phrase"):
         it.verifier.enroll([*it.takes[:2], it.wav[other]])
+
+
+def test_a_phrase_in_another_voice_does_not_join_a_speaker(case):
+    it = case("passphrase")
+    takes = next(takes for takes in it.enroll.values() if it.genders[it.speakers[takes[0]]] != it.genders[it.owner])
+    with pytest.raises(TdsvError, match="not the voice of the speaker's other phrases"):
+        it.verifier.enroll([it.wav[take] for take in takes], phrase="other", speaker=it.speaker)
+
+
+def test_nothing_but_a_speaker_file_is_overwritten(case, recipe, tmp_path):
+    it = case("passphrase")
+    recording = Path(shutil.copy(it.takes[0], tmp_path))
+    assert command("enroll", it.path, recording, *it.takes[1:], "--overwrite").returncode == 2
+    with pytest.raises(TdsvError, match="no tdsv speaker file"):
+        it.speaker.save(recording, overwrite=True)
+    assert recording.read_bytes() == Path(it.takes[0]).read_bytes()
+    (tmp_path / "results.tsv").write_text("mine")
+    assert "no run made it" in recipe.refuses("--model", it.path, "--score", it.run.data / "eval", "--exp", tmp_path)
 
 
 def test_a_speaker_file_serves_one_model_and_outlives_new_costs(case, paper_run, recipe, tmp_path):

@@ -70,7 +70,8 @@ def enroll(arguments: Namespace) -> None:
     from tdsv.verifier import DEFAULT_PHRASE, Speaker, Verifier
 
     path, exists = arguments.speaker, os.path.lexists(arguments.speaker)
-    earlier = Speaker.load(path) if exists and arguments.phrase else None
+    stored = Speaker.load(path) if exists else None  # so that a recording named by mistake is never replaced
+    earlier = stored if arguments.phrase else None
     if exists and not arguments.overwrite and (earlier is None or arguments.phrase in earlier.phrases):
         raise TdsvError(f"{path}: {'holds that phrase' if earlier else 'exists'} already; --overwrite replaces it")
     options = {"gender": arguments.gender, "phrase": arguments.phrase or DEFAULT_PHRASE, "speaker": earlier}

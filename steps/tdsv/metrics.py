@@ -8,7 +8,7 @@ import numpy as np
 from tdsv.backends.logistic import balanced, fit, log_softmax
 
 DCF08, DCF10 = 9.9, 999.0  # what a false accept costs, in misses
-BOOTSTRAP_BINS = 200
+BOOTSTRAP_BINS, RESAMPLED_AT_ONCE = 200, 40
 MOST_REFITTED = 50_000  # trials a class, for Cllr_min
 
 
@@ -73,13 +73,15 @@ def speaker_bootstrap(
     pairs, row = np.unique(cells // (2 * bins), return_inverse=True)
     histogram = csr_array((counts.astype(float), (cells % (2 * bins), row)), shape=(2 * bins, len(pairs)))
     one, other = np.divmod(pairs, speakers)
-    present, rng, figures = np.union1d(one, other), np.random.default_rng(0), []
-    for _ in range(resamples):
-        draws = np.bincount(rng.choice(present, len(present)), minlength=speakers)
-        below = np.cumsum((histogram @ (draws[one] * np.where(one == other, 1, draws[other]))).reshape(2, bins), axis=1)
-        if below[:, -1].all():
-            miss, false_accept = np.append(0, below[1] / below[1, -1]), 1 - np.append(0, below[0] / below[0, -1])
-            figures.append((_eer(miss, false_accept), (miss + DCF08 * false_accept).min()))
+    present, rng = np.union1d(one, other), np.random.default_rng(0)
+    figures: list[tuple[float, float]] = []
+    for start in range(0, resamples, RESAMPLED_AT_ONCE):
+        draws = np.zeros((speakers, min(RESAMPLED_AT_ONCE, resamples - start)))
+        draws[present] = rng.multinomial(len(present), np.full(len(present), 1 / len(present)), draws.shape[1]).T
+        below = (histogram @ (draws[one] * np.where((one == other)[:, None], 1, draws[other]))).reshape(2, bins, -1)
+        below = np.pad(below.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))[..., below.any(axis=1).all(axis=0)]
+        rejected, missed = below / below[:, -1:]
+        figures += zip(map(_eer, missed.T, 1 - rejected.T), (missed + DCF08 * (1 - rejected)).min(axis=0), strict=True)
     return np.quantile(figures, [0.025, 0.975], axis=0).T if figures else np.array([[0.0, 100.0], [0.0, 1.0]])
 
 

@@ -78,7 +78,7 @@ class Model:
         """Why the utterance can be neither enrolled nor scored, if so."""
         voiced = utterance.voiced()
         reason = unusable(utterance.cepstra(), voiced, self.settings.speech.least_seconds)
-        return reason or self.settings.too_short(int(voiced.sum()), len(utterance.words))
+        return reason or self.settings.misfit(int(voiced.sum()), len(utterance.words))
 
     def likelier_gender(self, takes: Sequence[Utterance]) -> str:
         if self.extras.gender_model:

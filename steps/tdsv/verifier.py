@@ -57,8 +57,10 @@ class Speaker:
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the file whole, for its owner's eyes only."""
-        if os.path.lexists(path) and not overwrite:
-            raise TdsvError(f"{path}: exists already; ask to overwrite it, or give another name")
+        if os.path.lexists(path):
+            if not overwrite:
+                raise TdsvError(f"{path}: exists already; ask to overwrite it, or give another name")
+            parameters.checksum(Path(path), "speaker")  # which refuses to let it replace any other kind of file
         parameters.save(Path(path), "speaker", self, permissions=0o600)
 
     @classmethod
@@ -106,6 +108,8 @@ class Verifier:
         everything = [take for own in phrases.values() for take in own]
         gender = gender or (next(iter(speaker.phrases.values())).gender if speaker else model.likelier_gender(new))
         self._check_agreement(new, gender)
+        if speaker and kept:
+            self._check_same_voice(new, [speaker.phrases[name] for name in kept])
         pooled = model.settings.pools_phrases
         prints = model.enroll(
             [Enrolment(name, own, everything if pooled else own, gender) for name, own in phrases.items()]
@@ -185,6 +189,12 @@ class Verifier:
             values = np.where(name == "text" or comparable, scores.get(name, 0), 0)
             if values.min() < DISAGREEMENT:
                 raise TdsvError(f"{takes[int(values.argmin())].key}: {fault}; record it again")
+
+    def _check_same_voice(self, takes: Sequence[Utterance], prints: Sequence[Voiceprint]) -> None:
+        """A new pass-phrase joins the speaker's other ones, so it must not be someone else's."""
+        voices = self._model.score(prints, takes, *np.indices((len(prints), len(takes))).reshape(2, -1)).get("voice")
+        if voices is not None and voices.mean() < DISAGREEMENT:
+            raise TdsvError(f"{takes[0].key}: is not the voice of the speaker's other phrases; enrol it apart")
 
     def _voiceprint(self, speaker: Speaker, phrase: str | None) -> Voiceprint:
         self._check_model(speaker)

@@ -175,7 +175,8 @@ class _Reader:
         except TdsvError as error:
             self.faults.append(str(error))
             return None
-        self.leaks += self_enrolled(path, trials, lines, enroll, {key: sources.get(key, key) for key in utterances})
+        takes = _takes_of_same_phrase(enroll, tables["utt2spk"], text) if self.task == "passphrase" else enroll
+        self.leaks += self_enrolled(path, trials, lines, takes, {key: sources.get(key, key) for key in utterances})
         asked = prompts if self.task == "digits" else None
         # Kaldi's way to say that a speaker is unknown is to name the speaker after the utterance.
         speakers = {key: speaker for key, speaker in tables["utt2spk"].items() if speaker != key or role == "dev"}
@@ -187,6 +188,17 @@ class _Reader:
         if not self.skip_unreadable or len(unreadable) == len(sources):
             self.faults += (f"{listing.at(key)}: {key}: {reason}" for key, reason in unreadable.items())
         return {key: outcome for key, outcome in outcomes.items() if isinstance(outcome, float)}, unreadable
+
+
+def _takes_of_same_phrase(
+    enroll: Mapping[str, Words], speakers: Mapping[str, str], text: Mapping[str, Words]
+) -> dict[str, Words]:
+    """A speaker's models are trained on one another's takes, so none of those can be a genuine test."""
+    phrases = {model: (speakers.get(takes[0]), text.get(takes[0], model)) for model, takes in enroll.items()}
+    shared: dict[object, Words] = {}
+    for model, takes in enroll.items():
+        shared[phrases[model]] = shared.get(phrases[model], ()) + takes
+    return {model: shared[phrase] for model, phrase in phrases.items()}
 
 
 def _read_alone(path: Path, role: str, reader: _Reader) -> DataDir:

@@ -70,7 +70,9 @@ class ModelFiles:
 
     def read_cohort_tests(self, cohort: str, system: str) -> list[np.ndarray]:
         """They are the bulk of a model, and only enrolment needs them."""
-        return parameters.load(self._checked(_cohort_file(cohort, system)), "model", list[np.ndarray])
+        values, shapes = parameters.load(self._checked(_cohort_file(cohort, system)), "model", list[np.ndarray])
+        runs = np.split(values, shapes.prod(axis=1).cumsum()[:-1])
+        return [run.reshape(shape) for run, shape in zip(runs, shapes, strict=True)]
 
     def _checked(self, name: str) -> Path:
         if parameters.checksum(self.path / name, "model") != self._checksums[name]:
@@ -92,7 +94,8 @@ def write_model(
 
     files = saved(PARTS, _parts(settings))
     for cohort, system, matrices in tests:
-        files |= saved(_cohort_file(cohort, system), matrices)
+        joined = np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32)
+        files |= saved(_cohort_file(cohort, system), [joined, np.array([matrix.shape for matrix in matrices])])
     # Speaker files depend on all that comes before fusion, and so outlive a new calibration or new costs.
     enrolling = {name: tree for name, tree in settings.tree.items() if name not in (*ADJUSTABLE, "fusions")}
     header = {

@@ -33,6 +33,7 @@ class AudioSettings:
 @dataclass(frozen=True)
 class SpeechSettings:
     least_seconds: float = setting(0.2, 0)  # of voiced frames, below which audio is unusable
+    most_seconds_a_word: float = setting(2.0, 0.1)  # digits: a recording that says far more is no answer to its prompt
 
 
 @dataclass(frozen=True)
@@ -174,13 +175,15 @@ class Settings:
     def pools_phrases(self) -> bool:
         return self.task == "passphrase" and self.protocol.pool_phrases
 
-    def too_short(self, voiced: int, words: int) -> str | None:
-        """The reason, if an aligner or a system needs more voiced frames for so many words."""
+    def misfit(self, voiced: int, words: int) -> str | None:
+        """The reason, if so many voiced frames are too few for an aligner or a system, or too many for the words."""
         by_word = [words * aligner.states for aligner in self.alignments.values()]
         needed = max([*by_word, *(system.least_frames for system in self.systems.values())])
-        return (
-            f"too little speech for the text: {voiced} frames, where {needed} are needed" if voiced < needed else None
-        )
+        if voiced < needed:
+            return f"too little speech for the text: {voiced} frames, where {needed} are needed"
+        if words and voiced > 100 * self.speech.most_seconds_a_word * (words + 1):
+            return f"too much speech for the text: {voiced / 100:.1f} s for {words} words"
+        return None
 
     def _build(self, hint: Any, name: str) -> Any:
         return build(hint, self.tree.get(name, {}), name)

@@ -140,6 +140,20 @@ def sum_by_cell(
 
 
 @kernel
+def standardised(
+    frames: np.ndarray, frame: np.ndarray, component: np.ndarray, means: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    """Rows of frames[frame[i]] less the mean of component[i], times its scales, and then a 1."""
+    rows = np.empty((len(frame), frames.shape[1] + 1), np.float32)
+    for i in range(len(frame)):
+        row, values, mean, scale = rows[i], frames[frame[i]], means[component[i]], scales[component[i]]
+        for d in range(len(values)):
+            row[d] = (values[d] - mean[d]) * scale[d]
+        row[-1] = 1
+    return rows
+
+
+@kernel
 def adapted_ratios(
     bounds: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: np.ndarray, shifts: np.ndarray, frames: int
 ) -> np.ndarray:

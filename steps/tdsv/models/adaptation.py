@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tdsv.kernels.gaussians import adapted_ratios, prune
+from tdsv.kernels.gaussians import adapted_ratios, prune, standardised
 from tdsv.models.gmm import Gmm, tiles
 
 
@@ -46,9 +46,8 @@ class Shortlist:
         order = np.argsort(np.concatenate([run[0] for run in runs]).astype(np.int16), kind="stable")
         component, frame, weight = (np.concatenate(column)[order] for column in zip(*runs, strict=True))
         bounds = np.searchsorted(component, np.arange(ubm.size + 1))
-        standard = np.ones((len(frame), frames.shape[1] + 1), np.float32)
         means, scales = ubm.means.astype(np.float32), (ubm.variances**-0.5).astype(np.float32)
-        standard[:, :-1] = (frames[frame] - means[component]) * scales[component]
+        standard = standardised(frames, frame, component, means, scales)
         return cls(np.cumsum([0, *map(len, utterances)]), bounds, frame, weight, standard)
 
     @property

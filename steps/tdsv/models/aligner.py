@@ -17,7 +17,7 @@ class Aligner(ABC):
     """Gives each frame a state: 0 is silence, and word w owns the `states` that follow w * states."""
 
     states: int = setting(1, 1, 100)
-    most_utterances: int = setting(2000, 1)  # to train on: a small vocabulary gains nothing from more
+    most_utterances: int = setting(1000, 1)  # to train on: a small vocabulary gains nothing from more
 
     @abstractmethod
     def train(self, background: Background) -> None: ...

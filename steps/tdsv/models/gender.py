@@ -10,7 +10,7 @@ from tdsv.models.ubm import grow
 from tdsv.utterance import Utterance
 from tdsv.workload import grouped, spread
 
-COMPONENTS, RELEVANCE, MOST_UTTERANCES = 32, 16.0, 400
+COMPONENTS, RELEVANCE, MOST_UTTERANCES = 32, 16.0, 200
 TOLERANCE = 3.0  # deviations of a speaker's own recordings
 
 

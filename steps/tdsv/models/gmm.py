@@ -9,6 +9,7 @@ import numpy as np
 from tdsv.kernels.gaussians import powers, softmax, state_scores, sum_by_cell
 from tdsv.workload import Accumulator, sum_over
 
+ALL = slice(None)
 TILE = 512  # frames at a time, so that densities stay in cache
 VARIANCE_FLOOR = 0.01  # of the variance of all frames
 LEAST_COUNT = 3.0  # frames below which a component keeps its parameters
@@ -67,15 +68,16 @@ class Gmm:
         constant = np.log(self.weights) - 0.5 * (np.log(2 * np.pi * self.variances) + self.means * scaled).sum(axis=1)
         return np.column_stack([constant, scaled, -0.5 / self.variances]).astype(np.float32)
 
-    def posteriors(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def posteriors(self, rows: np.ndarray, states: np.ndarray | slice = ALL) -> tuple[np.ndarray, np.ndarray]:
         """Posteriors within each state (components, frames) and log-likelihoods (states, frames) of `powers` rows."""
-        scores = self.coefficients @ rows.T
-        peaks, totals = softmax(scores.reshape(self.states, self.size, len(rows)))
+        width = rows.shape[1]
+        scores = self.coefficients.reshape(self.states, -1)[states].reshape(-1, width) @ rows.T
+        peaks, totals = softmax(scores.reshape(len(scores) // self.size, self.size, len(rows)))
         return scores, peaks + np.log(totals)
 
-    def loglikes(self, frames: np.ndarray) -> np.ndarray:
+    def loglikes(self, frames: np.ndarray, states: np.ndarray | slice = ALL) -> np.ndarray:
         """(states, frames)"""
-        return np.hstack([self.posteriors(rows)[1] for rows in tiles(frames)])
+        return np.hstack([self.posteriors(rows, states)[1] for rows in tiles(frames)])
 
     def aligned_posteriors(self, rows: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Posteriors (size, frames) and log-likelihoods (frames,) within each frame's given state."""

@@ -72,7 +72,8 @@ class UbmStatistics(Collector):
     def assign(self, utterance: Utterance) -> Assignments:
         speech, voiced, runs = utterance.speech(self.frontend), np.flatnonzero(utterance.voiced()), []
         for start in range(0, len(speech), LONGEST_RUN):
-            rows = powers(speech[start : start + LONGEST_RUN]) / np.float32(self.temperature)
+            rows = powers(speech[start : start + LONGEST_RUN])
+            rows *= np.float32(1 / self.temperature)
             component, frame, weight = self._prune(self.gmm.posteriors(rows)[0])
             runs.append((component, voiced[start + frame], weight))
         return Assignments(*map(np.concatenate, zip(*runs, strict=True)))

@@ -41,7 +41,8 @@ class Ubm:
 
     def train(self, background: Background) -> None:
         self.ood = self._fit(background, background.ood) if background.ood else None
-        groups = grouped(background.utterances, lambda utterance: utterance.gender if self.by_gender else "")
+        by_gender = self.by_gender and {utterance.gender for utterance in background.utterances} == {"m", "f"}
+        groups = grouped(background.utterances, lambda utterance: utterance.gender if by_gender else "")
         self.gmms = {
             gender: self._adapt(background, self.ood, members) if self.ood else self._fit(background, members)
             for gender, members in sorted(groups.items())

@@ -9,7 +9,7 @@ import numpy as np
 
 from tdsv.kernels.viterbi import best_path
 from tdsv.models.aligner import BLOCK, SILENCE, Aligner, equal_split
-from tdsv.models.gmm import Gmm, Moments
+from tdsv.models.gmm import ALL, Gmm, Moments
 from tdsv.parts import learned, setting
 from tdsv.utterance import MAIN, Background, Utterance
 from tdsv.workload import spread, sum_over
@@ -46,11 +46,13 @@ class WordHmm(Aligner):
             self.gmm = self.gmm.split(self.gaussians)
 
     def align(self, utterance: Utterance) -> np.ndarray:
-        return self.path(self.loglikes(utterance), utterance.words)
+        chain = self.chain(utterance.words)
+        states, rows = np.unique(chain, return_inverse=True)  # the other words' states would be wasted work
+        return chain[best_path(self.loglikes(utterance, states), rows, chain == SILENCE)]
 
-    def loglikes(self, utterance: Utterance) -> np.ndarray:
-        """(states, frames)"""
-        loglikes = self.gmm.loglikes(utterance.frames(self.frontend))
+    def loglikes(self, utterance: Utterance, states: np.ndarray | slice = ALL) -> np.ndarray:
+        """(states, frames), where silence is the first of the states."""
+        loglikes = self.gmm.loglikes(utterance.frames(self.frontend), states)
         loglikes[SILENCE, ~utterance.voiced()] += self.silence_bonus
         return loglikes
 

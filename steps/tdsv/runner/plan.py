@@ -17,6 +17,7 @@ from tdsv.runner.stages import STAGES
 from tdsv.runner.stamps import STAMP_VERSION, Record, digest, read_json
 
 DEFAULT_CONFIG = "conf/default.yaml"
+SCORING_OUTPUTS = "scores", "results.tsv", "unusable.tsv"
 REMEMBERED = "task", "corpus", "corpus_dir", "data", "ood_data", "config"
 
 
@@ -65,6 +66,8 @@ def plan_scoring(arguments: Namespace, exp: Path) -> Record:
         raise TdsvError(f"--{given[0].replace('_', '-')} does not go with --score: the model holds its own settings")
     if (exp / "stamps").exists():
         raise TdsvError(f"--exp {exp}: holds a training run, whose scores would be lost; give another folder")
+    if not (exp / "run.json").exists() and (taken := [name for name in SCORING_OUTPUTS if (exp / name).exists()]):
+        raise TdsvError(f"{exp / taken[0]}: no run made it, and this one would replace it; give another --exp")
     options = {"model": users_path(arguments.model), "score": users_path(arguments.score), "set": arguments.set}
     return _common(arguments, exp) | {"options": options}
 

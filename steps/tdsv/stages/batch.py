@@ -1,7 +1,6 @@
 """`./run.sh --model MODEL --score DIR`: enrol and score new data, training nothing."""
 
 import logging
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -77,8 +76,8 @@ def score_with_model(exp: Experiment) -> None:
     assert trials is not None
     for name in "results.tsv", "scores/eval.txt":
         (exp.root / name).unlink(missing_ok=True)
-    for stale in exp.root.glob("scores/*/eval.scp"):
-        shutil.rmtree(stale.parent)
+    for stale in (*exp.root.glob("scores/*/eval.scp"), *exp.root.glob("scores/*/eval.ark")):
+        stale.unlink()
     exp.suit_jobs(len(data.sources))
     listener = _Listener(model.files.path, skip)
     prints, reasons = _enroll_all(exp, listener, data)

@@ -7,19 +7,19 @@ from statistics import median_low
 import numpy as np
 
 from tdsv.io.sets import DataSet, Words
-from tdsv.trials import GENUINE, PLAYBACK, SLY, Trials
+from tdsv.trials import GENUINE, NAIVE, PLAYBACK, Trials
 from tdsv.workload import grouped, spread
 
 WRONG_PROMPTS, ONE_PHRASE = "dev-wrong-prompts", "dev-one-phrase"
 MOST_MODELS_A_SPEAKER = 5
 MOST_REPROMPTED, MOST_LONE_MODELS = 1500, 100
-ENOUGH_PLAYBACKS = 50  # with so many of its own, dev needs no made ones
+ENOUGH_WRONG = 50  # with so many playback and naive trials, dev needs no made ones
 
 
 def shaped_like(dev: DataSet, train: DataSet, task: str) -> DataSet:
-    """Train with enrolments, unless it has its own, and with the rest of its utterances as tests."""
+    """Train with enrolments, unless its own leave some tests, and with its other utterances as tests."""
     enroll = train.enroll
-    if not enroll:
+    if not enroll or train.sources.keys() <= {take for takes in enroll.values() for take in takes}:
         wanted = min(MOST_MODELS_A_SPEAKER, median_low(map(len, grouped(dev.enroll, dev.speaker_of).values())))
         size = median_low(_size(dev, takes) for takes in dev.enroll.values())
         form = _string_models if task == "digits" else _phrase_models
@@ -35,13 +35,13 @@ def shaped_like(dev: DataSet, train: DataSet, task: str) -> DataSet:
 
 def with_wrong_prompts(dev: DataSet, trials: Trials, vocabulary: Sequence[str]) -> tuple[DataSet, Trials] | None:
     """Dev's tests again, each under a prompt that it does not say."""
-    if np.count_nonzero(trials.kind == PLAYBACK) >= ENOUGH_PLAYBACKS or len(vocabulary) < 2:
+    if np.bincount(trials.kind, minlength=4)[[PLAYBACK, NAIVE]].min() >= ENOUGH_WRONG or len(vocabulary) < 2:
         return None
     enrolled, rng = {take for takes in dev.enroll.values() for take in takes}, np.random.default_rng(0)
     eligible = [key for key in trials.tests if key not in enrolled and dev.words[key] == dev.text[key]]
     prompts = {key: wrong_prompt(dev.text[key], vocabulary, rng) for key in spread(eligible, MOST_REPROMPTED)}
     kept = trials.subset(np.array([key in prompts for key in trials.tests])[trials.test])
-    kinds = np.where(kept.kind == GENUINE, PLAYBACK, SLY + PLAYBACK).astype(np.int8)
+    kinds = np.where(kept.kind == GENUINE, PLAYBACK, NAIVE).astype(np.int8)
     return replace(dev, words=dev.words | prompts, tests=kept.tests), replace(kept, kind=kinds)
 
 

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from tdsv.errors import TdsvError
 from tdsv.stages import paths
 from tdsv.stages.experiment import Experiment
 from tdsv.stages.rectangles import Rectangle, Side, dev_folds, enrolled, probes, score_rectangles
@@ -61,6 +62,10 @@ def _train_panels(exp: Experiment, name: str, system: System) -> list[Panel]:
         apart = np.array([[data.sessions.get(key, key) not in own for key in keys] for own in sessions], bool)
         sides = enrolled(exp, name, Side("train", tuple(models))), probes(exp, name, system, Side("train", keys))
         panels.append(Panel(*sides, apart | ~apart.any(), np.zeros_like(apart), np.zeros(len(keys), int)))
+    if not any(panel.targets.any() for panel in panels):
+        raise TdsvError(
+            f"train: no speaker has both an enrolment and another usable utterance, which {name} learns from"
+        )
     return panels
 
 

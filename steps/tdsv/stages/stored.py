@@ -126,10 +126,10 @@ class View:
     @cached_property
     def unusable(self) -> dict[str, str]:
         """The reason, by utterance."""
-        reasons, too_short = dict(self.screening["unusable"]), self.exp.settings.too_short
+        reasons, misfit = dict(self.screening["unusable"]), self.exp.settings.misfit
         for key in self.data.sources:
             if key not in reasons and (
-                reason := too_short(self.screening["frames"][key][1], len(self.data.words.get(key, ())))
+                reason := misfit(self.screening["frames"][key][1], len(self.data.words.get(key, ())))
             ):
                 reasons[key] = reason
         return reasons

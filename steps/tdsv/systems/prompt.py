@@ -17,6 +17,7 @@ from tdsv.workload import Accumulator, spread, sum_over
 CONTEXT = np.arange(-6, 7, 2)  # the frames that are spliced
 SPLICED_CEPSTRA = 20
 MOST_UTTERANCES = 2000
+LONGEST_WORD = 80  # frames; were there no limit, a long replay would thin every margin down to nothing
 
 
 @dataclass
@@ -104,7 +105,7 @@ class PromptCheck(System):
         )
         rivals, own = list(dict.fromkeys(strings))[: self.rivals], summary(prompt)
         margins = np.resize([own - summary(words) for words in rivals], (self.rivals, len(own)))
-        return (margins * len(prompt) / utterance.voiced().sum()).astype(np.float32)
+        return (margins / min(utterance.voiced().sum() / len(prompt), LONGEST_WORD)).astype(np.float32)
 
     def _spliced(self, utterance: Utterance) -> np.ndarray:
         frames = utterance.frames(self.hmm.frontend)[:, :SPLICED_CEPSTRA]
