@@ -3,11 +3,10 @@
 
 Digits run at 128 and 512 components with each type of s-norm, on the trials that pass the paper's quality filter.
 Without --ood-data, the rows of the system that the paper trains on NIST data stay empty, and the fusion has five
-systems in place of six. Other options, such as --nj and --cmd, go to run.sh. Finished runs are not repeated.
+systems in place of six. Other options, such as --nj and --cmd, go to run.sh.
 """
 
 import argparse
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,16 +18,12 @@ RECIPE = Path(__file__).resolve().parents[1]
 NORMS = "none", "I", "II"
 
 
-def run(name: str, kept: Path, options: list[str]) -> list[dict[str, str]]:
-    """The results of one run. They are kept aside, since the types of s-norm share an exp directory."""
-    exp = kept.parent / name
-    if not kept.exists():
-        command = [str(RECIPE / "run.sh"), "--corpus", "rsr2015", "--config", "conf/paper.yaml", "--exp", str(exp)]
-        if status := subprocess.call([*command, *options], stdout=sys.stderr):
-            sys.exit(status)
-        shutil.copyfile(exp / "results.tsv", kept.with_suffix(".partial"))
-        kept.with_suffix(".partial").rename(kept)
-    return read_tsv(kept)
+def run(exp: Path, options: list[str]) -> list[dict[str, str]]:
+    """The results of one run. Runs that share an exp directory redo only the stages in which they differ."""
+    command = [str(RECIPE / "run.sh"), "--corpus", "rsr2015", "--config", "conf/paper.yaml", "--exp", str(exp)]
+    if status := subprocess.call([*command, *options], stdout=sys.stderr):
+        sys.exit(status)
+    return read_tsv(exp / "results.tsv")
 
 
 def ours(results: list[dict[str, str]], row: dict[str, str], gender: str) -> str:
@@ -53,9 +48,8 @@ with plain_errors():
     for size in 128, 512:
         for norm in NORMS:
             settings = ["--set", f"ubm.components={size}", "--set", f"score_norm.kind={norm}"]
-            kept = arguments.exp / f"{size}-{norm}.tsv"
-            runs[f"{size}-{norm}"] = run(f"digits-{size}", kept, [*digit_options, *settings, *common])
-    runs["hilam"] = run("passphrase", arguments.exp / "hilam.tsv", ["--task", "passphrase", *common])
+            runs[f"{size}-{norm}"] = run(arguments.exp / f"digits-{size}", [*digit_options, *settings, *common])
+    runs["hilam"] = run(arguments.exp / "passphrase", ["--task", "passphrase", *common])
 
     print("paper\ttable\trun\tsystem\tset\tversus\tmeasure\tpublished m/f\tours m/f")
     for row in read_tsv(RECIPE / "conf" / "published.tsv"):

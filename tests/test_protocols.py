@@ -77,7 +77,7 @@ def test_a_pass_phrase_model_is_takes_of_one_text():
 def test_a_wrong_prompt_always_differs(said, seed):
     prompt = wrong_prompt(tuple(said), DIGITS[:3], np.random.default_rng(seed))
     assert prompt != tuple(said)
-    assert len(prompt) == len(said)
+    assert len(prompt) - len(said) in (0, 1)
     assert set(prompt) <= set("012")
 
 

@@ -108,7 +108,7 @@ def test_a_replay_under_another_prompt_is_playback(case):
     it = case("digits")
     said = it.prompt.split()
     other = next(word for word in it.verifier.vocabulary if word not in said)
-    for prompt in [*said[:2], other, *said[3:]], said[::-1], said[1:], [*said, other]:
+    for prompt in [*said[:2], other, *said[3:]], said[::-1], said[1:], [*said, other], [*said[:2], other, *said[2:]]:
         decision = it.verifier.verify(it.speaker, it.wav[it.test], " ".join(prompt))
         assert not decision and decision.text < 0, prompt
     assert it.verifier.verify(it.speaker, it.wav[it.test], " ".join([other, *said[1:]])).kind == "playback"

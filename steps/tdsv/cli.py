@@ -39,6 +39,7 @@ def _parser() -> Parser:
             command.add_argument("speaker", type=Path, metavar="SPEAKER_FILE")
             command.add_argument("audio", nargs="+" if run is enroll else None, metavar="AUDIO")
             command.add_argument("--phrase", metavar="NAME", help="one of several pass-phrases in the speaker file")
+            command.add_argument("--channel", type=int, metavar="N", help="from 0: for audio whose channels differ")
     add = parsers[enroll].add_argument
     add("--text", action="append", default=[], help="for digits: what a recording says; one for each, in order")
     add("--gender", choices=["m", "f"], help="default: the likelier one, where the model is by gender")
@@ -75,7 +76,9 @@ def enroll(arguments: Namespace) -> None:
     if exists and not arguments.overwrite and (earlier is None or arguments.phrase in earlier.phrases):
         raise TdsvError(f"{path}: {'holds that phrase' if earlier else 'exists'} already; --overwrite replaces it")
     options = {"gender": arguments.gender, "phrase": arguments.phrase or DEFAULT_PHRASE, "speaker": earlier}
-    Verifier(arguments.path).enroll(arguments.audio, arguments.text, **options).save(path, overwrite=exists)
+    Verifier(arguments.path, arguments.channel).enroll(arguments.audio, arguments.text, **options).save(
+        path, overwrite=exists
+    )
     print(f"enrolled {path} from {len(arguments.audio)} recordings")
 
 
@@ -83,7 +86,7 @@ def verify(arguments: Namespace) -> int:
     """Verify a recording. Exits 0 to accept, 1 to reject, and 2 on an error."""
     from tdsv.verifier import Speaker, Verifier
 
-    verifier, speaker = Verifier(arguments.path), Speaker.load(arguments.speaker)
+    verifier, speaker = Verifier(arguments.path, arguments.channel), Speaker.load(arguments.speaker)
     options = {"phrase": arguments.phrase, "threshold": arguments.threshold}
     decision = verifier.verify(speaker, arguments.audio, arguments.prompt, **options)
     if arguments.json:

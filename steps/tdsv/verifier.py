@@ -69,10 +69,14 @@ class Speaker:
 
 
 class Verifier:
-    """Audio is a path, or an array with its `rate`. One verifier serves several threads."""
+    """Audio is a path, or an array with its `rate`. One verifier serves several threads.
 
-    def __init__(self, model: str | os.PathLike[str]) -> None:
+    `channel`, from 0, picks one from recordings whose channels differ.
+    """
+
+    def __init__(self, model: str | os.PathLike[str], channel: int | None = None) -> None:
         self._model = Model(Path(model))
+        self._channel = self._model.settings.audio.channel if channel is None else channel
         self.task, self.vocabulary = self._model.settings.task, self._model.vocabulary
         self.threshold = self._model.settings.decision.threshold
 
@@ -208,7 +212,9 @@ class Verifier:
 
     def _check_model(self, speaker: Speaker) -> None:
         if speaker.model != self._model.files.fingerprint:
-            raise TdsvError(f"the speaker was enrolled with another model than {self._model.files.path}; enrol again")
+            raise TdsvError(
+                f"the speaker belongs to another model than {self._model.files.path}; enrol afresh, in a new file"
+            )
 
     def _words(self, text: str, where: str) -> tuple[str, ...]:
         words = parse_words(text, self.vocabulary)
@@ -221,11 +227,11 @@ class Verifier:
     def _samples(self, audio: Audio, rate: int | None, name: str) -> np.ndarray:
         settings = self._model.settings.audio
         if not isinstance(audio, np.ndarray):
-            samples, name = read_file(os.fspath(audio), settings.rate, settings.channel), os.fspath(audio)
+            samples, name = read_file(os.fspath(audio), settings.rate, self._channel), os.fspath(audio)
         elif rate is None:
             raise TdsvError(f"{name}: is an array, so its rate must be given")
         else:
-            samples = conform(audio, rate, settings.rate, settings.channel, name)
+            samples = conform(audio, rate, settings.rate, self._channel, name)
         if len(samples) > LONGEST_SECONDS * settings.rate:
             raise TdsvError(f"{name}: is over {LONGEST_SECONDS} s long; give the attempt alone")
         return samples

@@ -10,7 +10,8 @@ from tdsv.models.ubm import grow
 from tdsv.utterance import Utterance
 from tdsv.workload import grouped, spread
 
-COMPONENTS, RELEVANCE, MOST_UTTERANCES = 32, 16.0, 200
+COMPONENTS, RELEVANCE = 32, 16.0
+MOST_SPEAKERS, MOST_UTTERANCES = 50, 250  # a gender
 TOLERANCE = 3.0  # deviations of a speaker's own recordings
 
 
@@ -23,15 +24,15 @@ class GenderModel:
     @classmethod
     def train(cls, utterances: Sequence[Utterance]) -> "GenderModel | None":
         """None unless both genders are there."""
-        samples = [spread([item for item in utterances if item.gender == gender], MOST_UTTERANCES) for gender in "mf"]
+        samples = [_sample([item for item in utterances if item.gender == gender]) for gender in "mf"]
         if not all(samples):
             return None
         frames = [np.vstack([item.speech()[:1000] for item in sample]) for sample in samples]
         shared = grow(np.random.default_rng(0).permutation(np.vstack(frames)), COMPONENTS)
         male, female = (shared.adapt_means(shared.expect(own), RELEVANCE) for own in frames)
         speakers = grouped([*samples[0], *samples[1]], lambda item: item.speaker).values()
-        variances = [np.var([cls(male, female, 0).lean([item]) for item in own]) for own in speakers]
-        return cls(male, female, float(np.sqrt(np.mean(variances))))
+        leans = [[cls(male, female, 0).lean([item]) for item in own] for own in speakers if len(own) > 1]
+        return cls(male, female, float(np.sqrt(np.mean([np.var(own, ddof=1) for own in leans]))) if leans else 0.0)
 
     def lean(self, utterances: Sequence[Utterance]) -> float:
         """The log-likelihood ratio of male against female, a frame."""
@@ -42,3 +43,8 @@ class GenderModel:
         """Whether the test leans to the other side than the enrolment did, and by more than one voice varies."""
         lean = self.lean([test])
         return lean * enrolled_lean < 0 and abs(lean - enrolled_lean) > TOLERANCE * self.deviation
+
+
+def _sample(utterances: Sequence[Utterance]) -> list[Utterance]:
+    speakers = spread(list(grouped(utterances, lambda item: item.speaker).values()), MOST_SPEAKERS)
+    return [item for own in speakers for item in spread(own, MOST_UTTERANCES // len(speakers))]

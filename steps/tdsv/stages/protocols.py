@@ -46,14 +46,16 @@ def with_wrong_prompts(dev: DataSet, trials: Trials, vocabulary: Sequence[str]) 
 
 
 def wrong_prompt(said: Words, vocabulary: Sequence[str], rng: np.random.Generator) -> Words:
-    """One word replaced, two neighbours swapped, or an unrelated string, each as often as the others."""
+    """One word replaced, two neighbours swapped, one word more, or an unrelated string, each equally often."""
     prompt = list(said)
     while tuple(prompt) == said:
-        at, change = rng.integers(len(said)), rng.integers(3)
+        at, change = int(rng.integers(len(said))), rng.integers(4)
         if change == 0:
             prompt[at] = vocabulary[int(rng.integers(len(vocabulary)))]
         elif change == 1:
             prompt[at : at + 2] = prompt[at : at + 2][::-1]
+        elif change == 2:
+            prompt.insert(at + int(rng.integers(2)), vocabulary[int(rng.integers(len(vocabulary)))])
         else:
             prompt = [vocabulary[word] for word in rng.integers(len(vocabulary), size=len(said))]
     return tuple(prompt)

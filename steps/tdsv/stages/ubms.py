@@ -16,6 +16,9 @@ GENDERS = "", "m", "f"
 
 def train_ubms(exp: Experiment) -> None:
     train, ood = (_with_speech(exp, name) if name in exp.audio_sets else [] for name in ("train", "ood"))
+    parts = *exp.settings.alignments.values(), *exp.settings.statistics.values(), *exp.settings.systems.values()
+    if not any(hasattr(getattr(part, "posteriors", part), "ubm") for part in parts):
+        print("  these systems use no UBM, so its size and any out-of-domain set change none of their scores")
     for name, ubm in exp.settings.ubms.items():
         if any(exp.supplied(paths.ubm(name, gender)) for gender in GENDERS):
             continue

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class PromptCheck(System):
     relevance: float = setting(12.0, 1e-3)
     rivals: int = setting(3, 1, 100)
     insertion_cost: float = setting(300.0, 0)  # breaths and noise are easily taken for one more word
+    omission_bonus: float = setting(200.0, 0)  # a word that was never said can be squeezed in at little cost
     hmm: WordHmm = learned()
     projection: np.ndarray = learned()
     means: np.ndarray = learned()  # (states, dimension)
@@ -82,28 +84,26 @@ class PromptCheck(System):
 
     def _evidence(self, utterance: Utterance) -> np.ndarray:
         """A row a rival, whose product with a model is the prompt's margin over that rival."""
-        mixtures, frames, prompt = (
-            self.hmm.loglikes(utterance),
-            self._spliced(utterance) @ self.projection,
-            utterance.words,
-        )
+        prompt, mixtures = utterance.words, self.hmm.loglikes(utterance)
+        frames = self._spliced(utterance) @ self.projection
         loglikes = mixtures + self.means @ frames.T - 0.5 * np.vecdot(self.means, self.means)[:, None]
+
+        def handicap(more_words: int) -> float:
+            return -self.insertion_cost if more_words > 0 else self.omission_bonus if more_words < 0 else 0
 
         def summary(words: Sequence[int]) -> np.ndarray:
             path = self.hmm.path(loglikes, words)
-            total = mixtures[path, np.arange(len(path))].sum(dtype=float) - self.insertion_cost * (
-                len(words) > len(prompt)
-            )
+            total = mixtures[path, np.arange(len(path))].sum(dtype=float) + handicap(len(words) - len(prompt))
             return np.append(self._sums(frames, path), total)
 
         edits = near_misses(np.ascontiguousarray(loglikes.T), np.array(prompt), self.hmm.states)
-        edits.sort(key=lambda edit: self.insertion_cost * (edit[1] == edit[2]) - edit[0])
-        strings = (
-            (*prompt[:i], *(word for word in new if word != NO_WORD), *prompt[j:])
+        strings = {
+            (*prompt[:i], *(word for word in new if word != NO_WORD), *prompt[j:]): score
             for score, i, j, *new in edits
             if score > -np.inf
-        )
-        rivals, own = list(dict.fromkeys(strings))[: self.rivals], summary(prompt)
+        }
+        rivals = nlargest(self.rivals, strings, lambda words: strings[words] + handicap(len(words) - len(prompt)))
+        own = summary(prompt)
         margins = np.resize([own - summary(words) for words in rivals], (self.rivals, len(own)))
         return (margins / min(utterance.voiced().sum() / len(prompt), LONGEST_WORD)).astype(np.float32)
 
