@@ -31,12 +31,12 @@ digits:
 
 # Larcher, Lee, Ma and Li: Imposture classification for text-dependent speaker verification.
 passphrase:
-  frontend: {kind: mfcc, window_ms: 20, bands: 26, high_hz: -100, static_energy: false, second_deltas: 11}
+  frontend: {kind: mfcc, window_ms: 20, bands: 36, low_hz: 100, high_hz: -100, static_energy: false, second_deltas: 11}
   vad: {threshold: 0.33, margin_ms: 0}
   ubm: {components: 64, by_gender: true}
   protocol: {one_phrase: true}
   systems:
-    s: {type: hilam, states: 5, relevance: 16, phrase_relevance: 4, iterations: 2}
+    s: {type: hilam, states: 5, relevance: 8, phrase_relevance: 4, iterations: 2}
   score_norm: {kind: none}
   fusions:
     classes-td: {type: gaussian-classes, inputs: [s-td]}
