@@ -11,7 +11,7 @@ import pytest
 
 from tdsv import Speaker, Verifier
 
-SCORES = {("1", "digits"): (-6.403, 0.833, -5.745), ("1", "passphrase"): (-38.559, -4.73, -10.629)}
+SCORES = {("1", "digits"): (-11.61, 0.833, -8.997), ("1", "passphrase"): (-38.559, -4.73, -10.629)}
 
 
 def babble():

@@ -21,7 +21,11 @@ from tdsv.words import parse_words
 Audio = str | os.PathLike[str] | np.ndarray
 DEFAULT_PHRASE = "default"
 LONGEST_SECONDS, MOST_WORDS, MOST_TAKES = 120, 100, 50
-DISAGREEMENT = -3.0  # a take's log-likelihood ratio against the others, below which it is refused
+# A take is refused below these log-likelihood ratios against the others. Short pass-phrases give less extreme ones.
+LEAST_AGREEMENT = {
+    "digits": {"text": -3.0, "voice": 0.0, "final": -3.0},
+    "passphrase": {"text": -1.0, "voice": -1.0, "final": -3.0},
+}
 REASONS = {
     "genuine": "the evidence is too weak",
     "playback": "the right voice, but the wrong words",
@@ -191,13 +195,13 @@ class Verifier:
         ]
         for name, fault in checks.items():
             values = np.where(name == "text" or comparable, scores.get(name, 0), 0)
-            if values.min() < DISAGREEMENT:
+            if values.min() < LEAST_AGREEMENT[self.task][name]:
                 raise TdsvError(f"{takes[int(values.argmin())].key}: {fault}; record it again")
 
     def _check_same_voice(self, takes: Sequence[Utterance], prints: Sequence[Voiceprint]) -> None:
         """A new pass-phrase joins the speaker's other ones, so it must not be someone else's."""
         voices = self._model.score(prints, takes, *np.indices((len(prints), len(takes))).reshape(2, -1)).get("voice")
-        if voices is not None and voices.mean() < DISAGREEMENT:
+        if voices is not None and voices.mean() < LEAST_AGREEMENT[self.task]["voice"]:
             raise TdsvError(f"{takes[0].key}: is not the voice of the speaker's other phrases; enrol it apart")
 
     def _voiceprint(self, speaker: Speaker, phrase: str | None) -> Voiceprint:

@@ -18,6 +18,7 @@ from tdsv.workload import Accumulator, spread, sum_over
 CONTEXT = np.arange(-6, 7, 2)  # the frames that are spliced
 SPLICED_CEPSTRA = 20
 MOST_UTTERANCES = 2000
+DOUBTFUL_MARGIN = -4  # the best of some fifty rivals often beats even a true prompt by a little
 LONGEST_WORD = 80  # frames; were there no limit, a long replay would thin every margin down to nothing
 
 
@@ -80,7 +81,8 @@ class PromptCheck(System):
 
     def score(self, models: np.ndarray, tests: Sequence[Probe]) -> np.ndarray:
         margins = (models @ np.vstack([test.matrix for test in tests]).T).reshape(len(models), len(tests), -1)
-        return np.arcsinh(margins.min(axis=2) / 2)[None]  # an unrelated string is no more wrong than one wrong word
+        # Compressed either side of the doubtful margin: an unrelated string is no more wrong than one wrong word.
+        return np.arcsinh((margins.min(axis=2) - DOUBTFUL_MARGIN) / 2)[None]
 
     def _evidence(self, utterance: Utterance) -> np.ndarray:
         """A row a rival, whose product with a model is the prompt's margin over that rival."""
