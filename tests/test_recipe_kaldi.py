@@ -36,7 +36,8 @@ def speech_of(run, name, scp):
 
 def test_kaldis_features_feed_stage_2_onward(recipe, lean_run, program, tmp_path):
     reference, exp = lean_run("passphrase"), tmp_path / "exp"
-    options = "--sample-frequency=8000 --frame-length=20 --num-ceps=20 --high-freq=-300 --dither=0"
+    options = "--sample-frequency=8000 --frame-length=20 --num-ceps=20 --dither=0"
+    options += " --num-mel-bins=36 --low-freq=100 --high-freq=-100"
     for name in "train", "dev", "eval":
         (scp := exp / f"feats/{name}/feats.scp").parent.mkdir(parents=True)
         program("compute-mfcc-feats", *options.split(), f"scp:{reference.data / name}/wav.scp", both(scp))
