@@ -1,4 +1,4 @@
-# Our best settings, for any corpus. docs/methods.md says what each idea is worth, and docs/settings.md lists every setting.
+# Our best settings, for any corpus. docs/methods.md says what each idea is worth; docs/settings.md lists all settings.
 
 frontend: {kind: mfcc}
 
