@@ -28,7 +28,7 @@ def tiles(model: np.ndarray, test: np.ndarray, wanted: np.ndarray, group: np.nda
 
 
 def _cover(model: np.ndarray, test: np.ndarray, rows: np.ndarray) -> Iterator[Tile]:
-    (models, row), (tests, column) = _renumbered(model[rows]), _renumbered(test[rows])
+    (models, row), (tests, column) = renumbered(model[rows]), renumbered(test[rows])
     sparse = len(rows) < LEAST_DENSITY * len(models) * len(tests)
     if len(models) > (LEAST_MODELS if sparse else MOST_MODELS):
         first_half = row < len(models) // 2
@@ -44,7 +44,7 @@ def _cover(model: np.ndarray, test: np.ndarray, rows: np.ndarray) -> Iterator[Ti
         )
 
 
-def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What np.unique gives with its inverse, without sorting."""
     present = np.bincount(numbers) > 0
     return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[numbers]

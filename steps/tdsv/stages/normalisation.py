@@ -13,7 +13,7 @@ from tdsv.stages.experiment import Experiment
 from tdsv.stages.rectangles import Rectangle, Side, score_rectangles
 from tdsv.stages.stored import view
 from tdsv.stages.trial_view import trial_view
-from tdsv.tiling import MOST_MODELS, MOST_TESTS
+from tdsv.tiling import MOST_MODELS, MOST_TESTS, renumbered
 from tdsv.workload import batches, spread
 
 LEAST_COHORT = 2
@@ -73,7 +73,7 @@ def _groups(exp: Experiment, name: str) -> Iterator[_Group]:
     for gender in np.unique(part.model_genders).tolist():
         rows = np.flatnonzero(part.usable & (part.model_genders == gender)[part.trials.model]).astype(np.int32)
         if len(rows):
-            sides = (np.flatnonzero(np.bincount(side[rows])) for side in (part.trials.model, part.trials.test))
+            sides = (renumbered(side[rows])[0] for side in (part.trials.model, part.trials.test))
             yield _Group(name, gender, rows, *sides)
 
 
@@ -105,12 +105,6 @@ def _normalise(
     trials, train = exp.trials(group.set), view(exp, "train")
     cohort_strings = [test.words for test in train.utterances(cohort(exp, group.gender)[1].keys)]
     strings = [test.words for test in view(exp, group.set).utterances([trials.tests[i] for i in group.tests])]
-    model, test = _places(group.models)[trials.model[group.rows]], _places(group.tests)[trials.test[group.rows]]
+    model, test = (renumbered(side[group.rows])[1] for side in (trials.model, trials.test))
     model_moments = exp.settings.score_norm.model_moments(cohort_scores, cohort_strings, strings, model, test)
     values[group.rows] = symmetric(values[group.rows], model_moments, test_moments[:, test])
-
-
-def _places(numbers: np.ndarray) -> np.ndarray:
-    places = np.zeros(numbers[-1] + 1, np.int32)
-    places[numbers] = np.arange(len(numbers))
-    return places
