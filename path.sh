@@ -28,3 +28,7 @@ export LC_ALL=C PYTHONUTF8=1
 
 # Parallel work comes from jobs, so each takes one thread.
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+
+# Steps free and allocate large arrays all the time. Keeping that memory, in huge pages, saves a tenth of their time.
+tdsv_malloc=glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=134217728
+export GLIBC_TUNABLES=${GLIBC_TUNABLES:-$tdsv_malloc}

@@ -9,9 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tdsv.errors import TdsvError
-from tdsv.io.audio import Source, check_audio, conform, read_audio, read_file, read_many
+from tdsv.io.audio import Source, check_many, conform, read_audio, read_file, read_many
 
 RATE = 8000
+
+
+def check_audio(source, rate):
+    [outcome] = check_many([source], rate)
+    if isinstance(outcome, TdsvError):
+        raise outcome
+    return outcome
 
 
 def tones(rate=RATE):

@@ -33,7 +33,7 @@ def trained(background, **settings):
 def test_the_e_step_sums_posteriors_over_all_tiles(rng):
     gmm = random_gmm(rng, 6, 3)
     frames = draw(rng, gmm, 2 * TILE + 7)
-    moments, posteriors = gmm.expect(frames), posteriors_of(gmm, frames)
+    moments, posteriors = gmm.expect([frames[:9], frames[9:]]), posteriors_of(gmm, frames)
     assert_allclose(gmm.loglikes(frames)[0], loglikes_of(gmm, frames), atol=1e-4)
     assert_allclose(moments.counts, posteriors.sum(axis=1), rtol=1e-5)
     assert_allclose(moments.first, posteriors @ frames, atol=1e-2)
@@ -47,7 +47,7 @@ def test_the_aligned_e_step_gives_each_frame_to_its_own_state(rng):
     densities = weighted_log_densities(gmm, frames).reshape(4, 2, 50)
     loglikes = np.logaddexp.reduce(densities, axis=1)
     posteriors = (np.exp(densities - loglikes[:, None]) * np.eye(4)[:, None, states]).reshape(8, 50)
-    moments = gmm.expect_aligned(frames, states)
+    moments = gmm.expect_aligned([(frames, states)])
     assert_allclose(gmm.loglikes(frames), loglikes, atol=1e-4)
     assert_allclose(moments.sums, posteriors @ np.hstack([np.ones((50, 1)), frames, frames**2]), atol=1e-4)
     assert moments.loglike == pytest.approx(loglikes[states, np.arange(50)].sum(), rel=1e-5)
@@ -58,7 +58,7 @@ def test_em_never_lowers_the_likelihood(rng):
     frames, gmm, loglikes = draw(rng, TRUE, 2000), random_gmm(rng, 6, 2), []
     for _ in range(20):
         loglikes.append(loglikes_of(gmm, frames).mean())
-        gmm = gmm.maximise(gmm.expect(frames))
+        gmm = gmm.maximise(gmm.expect([frames]))
     assert np.diff(loglikes).min() > -1e-6
     assert loglikes[-1] > loglikes[0] + 1
 
@@ -66,7 +66,7 @@ def test_em_never_lowers_the_likelihood(rng):
 def test_a_component_that_nothing_visits_keeps_its_parameters_and_a_constant_column_is_floored():
     gmm = Gmm(np.array([0.5, 0.5]), np.array([[0.0, 0], [100, 0]]), np.ones((2, 2)))
     frames = np.column_stack([np.linspace(-1, 1, 100), np.zeros(100)]).astype("f4")
-    updated = gmm.maximise(gmm.expect(frames))
+    updated = gmm.maximise(gmm.expect([frames]))
     assert_array_equal([updated.means[1], updated.variances[1]], [[100, 0], [1, 1]])
     assert updated.variances[0, 0] == pytest.approx(frames[:, 0].var(), rel=1e-5)
     assert np.isfinite(updated.loglikes(frames)).all()
@@ -74,7 +74,7 @@ def test_a_component_that_nothing_visits_keeps_its_parameters_and_a_constant_col
 
 def test_map_moves_the_means_alone_by_counts_against_relevance():
     frames = draw(np.random.default_rng(0), TRUE, 30) + 0.5
-    posteriors, adapted = posteriors_of(TRUE, frames), TRUE.adapt_means(TRUE.expect(frames), 4.0)
+    posteriors, adapted = posteriors_of(TRUE, frames), TRUE.adapt_means(TRUE.expect([frames]), 4.0)
     counts = posteriors.sum(axis=1, keepdims=True)
     share = counts / (counts + 4)
     assert_allclose(adapted.means, share * (posteriors @ frames) / counts + (1 - share) * TRUE.means, atol=1e-5)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import all_paths, random_cases
-from tdsv.kernels import gaussians, subspaces, viterbi
+from tdsv.kernels import cholesky, gaussians, posteriors, scalars, subspaces, viterbi
 
 
 def normal(rng, *shape):
@@ -13,8 +13,8 @@ def normal(rng, *shape):
 
 def test_exp_is_accurate_in_its_range_and_clamped_beyond():
     points = np.linspace(-80, 80, 4001, dtype=np.float32)
-    assert_allclose([gaussians.exp(x) for x in points], np.exp(points.astype(float)), rtol=1e-5)
-    assert_allclose([gaussians.exp(np.float32(x)) for x in (-np.inf, -500, 500)], np.exp([-80, -80, 80]), rtol=1e-5)
+    assert_allclose([scalars.exp(x) for x in points], np.exp(points.astype(float)), rtol=1e-5)
+    assert_allclose([scalars.exp(np.float32(x)) for x in (-np.inf, -500, 500)], np.exp([-80, -80, 80]), rtol=1e-5)
 
 
 @random_cases(10)
@@ -24,13 +24,11 @@ def test_powers(rng):
 
 
 @random_cases(20)
-def test_softmax(rng):
-    scores = normal(rng, *rng.integers(1, 20, 3)) * np.float32(rng.choice([1, 100])) - 500
-    loglikes = np.logaddexp.reduce(scores.astype(float), axis=1)
-    posteriors = np.exp(scores - loglikes[:, None])
-    peaks, totals = gaussians.softmax(scores)
-    assert_allclose(peaks + np.log(totals), loglikes, atol=1e-4)
-    assert_allclose(scores, posteriors, atol=1e-6)
+def test_log_sums(rng):
+    mixtures, size, frames = *rng.integers(1, 20, 2), rng.integers(50)
+    densities = normal(rng, mixtures, size, frames) * np.float32(rng.choice([1, 100])) - 500
+    loglikes = posteriors.log_sums(densities.reshape(mixtures * size, frames), mixtures)
+    assert_allclose(loglikes, np.logaddexp.reduce(densities.astype(float), axis=1), atol=1e-4)
 
 
 @random_cases(10)
@@ -42,17 +40,19 @@ def test_state_scores(rng):
 
 
 @random_cases(60)
-def test_prune(rng):
+def test_best_components(rng):
     components, floor, most = rng.integers(1, 10), rng.choice([0, 0.05, 0.99]), int(rng.integers(1, 12))
-    posteriors = rng.dirichlet(np.full(components, 0.5), 25).T.astype(np.float32, order="C")
-    expected = np.zeros_like(posteriors)
-    for frame, column in enumerate(posteriors.T):
+    shares = rng.dirichlet(np.ones(components), rng.integers(50)).T
+    loglikes, expected, found = rng.normal(-50, 10, shares.shape[1]), np.zeros_like(shares), np.zeros_like(shares)
+    for frame, column in enumerate(shares.T):
         best, *others = np.argsort(-column)[:most]
         kept = [best, *(component for component in others if column[component] >= floor)]
         expected[kept, frame] = column[kept] / column[kept].sum()
-    component, frame, weight = gaussians.prune(posteriors, floor, most)
-    assert_array_equal([component, frame], np.nonzero(expected))
-    assert_allclose(weight, expected[component, frame], rtol=1e-5)
+    densities = (np.log(shares) + loglikes).astype(np.float32, order="C")
+    component, frame, weight, loglike = posteriors.best_components(densities, floor, most)
+    np.add.at(found, (component, frame), weight)
+    assert_allclose(found, expected, rtol=1e-4)
+    assert_allclose(loglike, loglikes.sum(), rtol=1e-6)
 
 
 @random_cases(20)
@@ -61,8 +61,9 @@ def test_sum_by_cell(rng):
     cell, frame, weight, rows = *rng.integers(20, size=(2, count)), normal(rng, count), normal(rng, 20, 7)
     expected = np.zeros((20, 7))
     np.add.at(expected, cell, weight[:, None] * rows[frame])
-    visited, sums = gaussians.sum_by_cell(cell, frame, weight, rows)
+    visited, weights, sums = gaussians.sum_by_cell(cell, frame, weight, rows)
     assert_array_equal(visited, np.unique(cell))
+    assert_allclose(weights, np.bincount(cell, weight)[visited])
     assert_allclose(sums, expected[visited], atol=1e-5)
 
 
@@ -115,20 +116,23 @@ def test_sparse_products(rng):
     assert_allclose(subspaces.correlate(ties, values, factors), correlated, atol=1e-4)
 
 
-@random_cases(10)
-def test_packed_matrices(rng):
-    rank = int(rng.integers(1, 20))
-    matrices, means, (row, column) = normal(rng, 3, rank, rank), normal(rng, 3, rank), np.tril_indices(rank)
-    unpacked = subspaces.unpack_plus_identity(matrices[:, row, column].copy(), rank)
-    assert_allclose(unpacked, np.tril(matrices) + np.eye(rank), atol=1e-6)
-    moments = matrices + means[:, :, None] * means[:, None]
-    assert_allclose(subspaces.pack_second_moments(matrices, means), moments[:, row, column], atol=1e-5)
+@random_cases(40)
+def test_cholesky_factors_and_what_follows_from_them(rng):
+    rank = int(rng.integers(1, 70))
+    roots, means, upper = normal(rng, 3, rank, rng.integers(2 * rank)), normal(rng, 3, rank), np.triu_indices(rank)
+    precisions = roots.astype(float) @ roots.mT + np.eye(rank)
+    triangles, covariances = (roots @ roots.mT)[:, *upper].copy(), np.linalg.inv(precisions)
+
+    cholesky.factor_plus_identity(triangles, rank)
+    assert_allclose(triangles, np.linalg.cholesky(precisions).mT[:, *upper], atol=1e-3)
+    assert_allclose(cholesky.solve(triangles, means), np.vecdot(covariances, means[:, None]), atol=1e-4)
+    cholesky.second_moments(triangles, means)
+    assert_allclose(triangles, (covariances + means[:, :, None] * means[:, None])[:, *upper], atol=1e-4)
 
 
-@random_cases(10)
-def test_cholesky_solve(rng):
-    rank = rng.integers(1, 20)
-    roots, targets = normal(rng, 3, rank, rank), normal(rng, 3, rank)
-    matrices = roots @ roots.transpose(0, 2, 1) + np.eye(rank, dtype=np.float32)
-    expected = np.linalg.solve(matrices, targets[..., None])[..., 0]
-    assert_allclose(subspaces.cholesky_solve(np.linalg.cholesky(matrices), targets), expected, atol=1e-4)
+def test_a_matrix_that_is_not_finite_spoils_none_of_its_neighbours():
+    triangles, means = np.ones((2, 20 * 21 // 2), np.float32), np.ones((2, 20), np.float32)
+    triangles[0] = means[0] = np.nan
+    cholesky.factor_plus_identity(triangles, 20)
+    cholesky.second_moments(triangles, means)
+    assert_allclose(triangles[1], (np.linalg.inv(1 + np.eye(20)) + 1)[np.triu_indices(20)], atol=1e-5)

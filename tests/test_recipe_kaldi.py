@@ -54,7 +54,7 @@ def test_kaldi_reads_the_ubm_and_agrees(lean_run, program, tmp_path):
     program("gmm-global-get-frame-likes", run.exp / "ubm/final.dubm", f"scp:{speech.scp}", both(tmp_path / "likes.scp"))
     theirs = Archive(tmp_path / "likes.scp")
     for key, frames in speech.items():
-        assert gmm.expect(frames).loglike_per_frame == pytest.approx(theirs[key].mean(), abs=1e-3)
+        assert gmm.expect([frames]).loglike_per_frame == pytest.approx(theirs[key].mean(), abs=1e-3)
 
 
 def test_kaldis_ubm_feeds_stage_3(recipe, lean_run, program, tmp_path):

@@ -89,16 +89,11 @@ def conform(
     return _at_rate(_one_channel(samples, channel, name), own_rate, rate)
 
 
-def check_audio(source: Source, rate: int) -> float | None:
-    """The source's length in seconds, or None for a command, which is not run. Raises what reading it would."""
-    [outcome] = check_many([source], rate)
-    if isinstance(outcome, TdsvError):
-        raise outcome
-    return outcome
-
-
 def check_many(sources: Iterable[Source], rate: int) -> Iterator[float | TdsvError | None]:
-    """`check_audio` for each source. Only headers are read, unless a recording's channels have to be compared."""
+    """Each source's length in seconds, the fault that reading it would raise, or None for a command, which is not run.
+
+    Only headers are read, unless a recording's channels have to be compared.
+    """
     shapes: dict[object, tuple[int, int]] = {}
     for source in sources:
         try:

@@ -3,21 +3,7 @@
 import numpy as np
 
 from tdsv.kernels import kernel
-from tdsv.kernels.gaussians import exp
-
-ROOT_HALF_BITS = 0x3F3504F3  # of the float32 nearest to the square root of 1/2
-
-
-@kernel
-def log(x: np.float32) -> np.float32:
-    """log(x) to float32's precision, for positive, normal x. Numpy's takes several times as long."""
-    bits = np.float32(x).view(np.int32)
-    twos = np.int32((bits - ROOT_HALF_BITS) >> 23)
-    rest = np.int32(bits - (twos << 23)).view(np.float32)
-    ratio = (rest - np.float32(1)) / (rest + np.float32(1))
-    square = ratio * ratio
-    series = ((np.float32(2 / 7) * square + np.float32(2 / 5)) * square + np.float32(2 / 3)) * square + np.float32(2)
-    return np.float32(twos) * np.float32(0.693147181) + ratio * series
+from tdsv.kernels.scalars import exp, log
 
 
 @kernel
@@ -40,7 +26,9 @@ def wiener_powers(powers: np.ndarray, weights: np.ndarray, heard: np.ndarray, qu
     powers: (bands, frames); weights: (bands,); heard and quiet: bool (frames,).
     """
     counted, noisy = heard.astype(np.float32), quiet.astype(np.float32)
-    signal, residual, count = 0.0, 0.0, noisy.sum()
+    signal, residual, count = 0.0, 0.0, np.float32(0)
+    for t in range(len(noisy)):
+        count += noisy[t]
     for band in range(len(powers)):
         power = powers[band]
         noise = kept = lost = np.float32(0)

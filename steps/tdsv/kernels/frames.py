@@ -61,7 +61,9 @@ def features(
             speech, heard = speech + voiced[t], heard + 1
             if quietest < 0 or raw[t, 0] < raw[quietest, 0]:
                 quietest = t
-    dimension = columns.max() + 1
+    dimension = 0
+    for place in columns.flat:
+        dimension += place >= 0
     if not heard:
         return np.zeros((frames, dimension), np.float32)
     weights = np.empty(frames, np.float32)

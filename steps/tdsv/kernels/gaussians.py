@@ -1,25 +1,9 @@
-"""Gaussian posteriors and their sums. Frames run along the last axis, so that every loop vectorises."""
+"""Gaussian log densities, and sums of frames under their posteriors."""
 
 import numpy as np
 
 from tdsv.kernels import kernel
-
-NEGLIGIBLE = np.float32(-30)  # smaller terms count as zero, which keeps denormals out of the matrix products
-
-
-@kernel
-def exp(x: np.float32) -> np.float32:
-    """exp(x) to 3e-7 for x in [-80, 80], clamped beyond. The C library's does not vectorise."""
-    x = min(max(x, np.float32(-80)), np.float32(80))
-    twos = np.floor(x * np.float32(1.442695041) + np.float32(0.5))
-    rest = x - twos * np.float32(0.693147181)
-    series = np.float32(1 / 720)
-    series = series * rest + np.float32(1 / 120)
-    series = series * rest + np.float32(1 / 24)
-    series = series * rest + np.float32(1 / 6)
-    series = series * rest + np.float32(1 / 2)
-    series = (series * rest + np.float32(1)) * rest + np.float32(1)
-    return series * np.int32((np.int32(twos) + np.int32(127)) << np.int32(23)).view(np.float32)
+from tdsv.kernels.scalars import exp
 
 
 @kernel
@@ -37,36 +21,6 @@ def powers(frames: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Turn log densities (mixtures, components, frames) into posteriors in place.
-
-    Returns peaks and totals (mixtures, frames): a mixture's log-likelihood is peak + log(total).
-    """
-    mixtures, components, frames = scores.shape
-    peaks = np.full((mixtures, frames), -np.inf, np.float32)
-    totals = np.zeros((mixtures, frames), np.float32)
-    for m in range(mixtures):
-        peak, total = peaks[m], totals[m]
-        for c in range(components):
-            row = scores[m, c]
-            for t in range(frames):
-                peak[t] = row[t] if row[t] > peak[t] else peak[t]
-        for c in range(components):
-            row = scores[m, c]
-            for t in range(frames):
-                gap = row[t] - peak[t]
-                value = exp(gap)
-                row[t] = value if gap > NEGLIGIBLE else np.float32(0)
-                total[t] += row[t]
-        scale = np.float32(1) / total
-        for c in range(components):
-            row = scores[m, c]
-            for t in range(frames):
-                row[t] *= scale[t]
-    return peaks, totals
-
-
-@kernel
 def state_scores(coefficients: np.ndarray, rows: np.ndarray, states: np.ndarray, size: int) -> np.ndarray:
     """Log densities (size, frames) of each frame under the `size` components of its own state alone."""
     scores = np.empty((size, len(rows)), np.float32)
@@ -81,62 +35,34 @@ def state_scores(coefficients: np.ndarray, rows: np.ndarray, states: np.ndarray,
 
 
 @kernel
-def prune(posteriors: np.ndarray, floor: float, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (component, frame, weight) of each frame's best components, sorted by component.
-
-    A frame keeps its best, and up to `most` in all that reach `floor`. Its weights are scaled to sum to one.
-    """
-    components, frames = posteriors.shape
-    cut = np.full(frames, np.inf, np.float32)
-    for rank in range(most if most < components else 1):
-        best = np.zeros(frames, np.float32)
-        for c in range(components):
-            row = posteriors[c]
-            for t in range(frames):
-                value = row[t] if row[t] < cut[t] else np.float32(0)
-                best[t] = value if value > best[t] else best[t]
-        if rank == 0:
-            least = np.minimum(best, np.float32(max(floor, 1e-30)))
-        cut = best
-    cut = np.maximum(cut, least) if most < components else least
-    kept = 0
-    for c in range(components):
-        row = posteriors[c]
-        for t in range(frames):
-            kept += row[t] >= cut[t]
-    component, frame = np.empty(kept + 1, np.int64), np.empty(kept + 1, np.int64)
-    at = 0
-    for c in range(components):
-        row = posteriors[c]
-        for t in range(frames):
-            component[at], frame[at] = c, t
-            at += row[t] >= cut[t]
-    weight, total = np.empty(kept, np.float32), np.zeros(frames, np.float32)
-    for i in range(kept):
-        weight[i] = posteriors[component[i], frame[i]]
-        total[frame[i]] += weight[i]
-    for i in range(kept):
-        weight[i] /= total[frame[i]]
-    return component[:kept], frame[:kept], weight
+def add_by_cell(cell: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
+    """Add weight[i] * rows[frame[i]] into sums[cell[i]]."""
+    for i in range(len(cell)):
+        total, row, share = sums[cell[i]], rows[frame[i]], weight[i]
+        for k in range(len(row)):
+            total[k] += share * row[k]
 
 
 @kernel
-def sum_by_cell(
-    cell: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Add weight[i] * rows[frame[i]] into cell[i]. Returns the visited cells, in order, and their sums."""
-    place = np.zeros(cell.max() + 1 if len(cell) else 0, np.int64)
+def sum_by_cell(cell: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The cells that are visited, in order, their total weights, and what `add_by_cell` gives for them."""
+    cells = 0
+    for i in range(len(cell)):
+        cells = max(cells, cell[i] + 1)
+    place, visited, count = np.zeros(cells, np.int64), np.empty(len(cell), np.int64), 0
     for i in range(len(cell)):
         place[cell[i]] = 1
-    visited = np.flatnonzero(place)
-    for i in range(len(visited)):
-        place[visited[i]] = i
-    sums = np.zeros((len(visited), rows.shape[1]), np.float32)
+    for number in range(cells):
+        if place[number]:
+            place[number], visited[count] = count, number
+            count += 1
+    renumbered, weights = np.empty(len(cell), np.int64), np.zeros(count)
     for i in range(len(cell)):
-        total, row, share = sums[place[cell[i]]], rows[frame[i]], weight[i]
-        for k in range(len(row)):
-            total[k] += share * row[k]
-    return visited, sums
+        renumbered[i] = place[cell[i]]
+        weights[renumbered[i]] += weight[i]
+    sums = np.zeros((count, rows.shape[1]), np.float32)
+    add_by_cell(renumbered, frame, weight, rows, sums)
+    return visited[:count], weights, sums
 
 
 @kernel

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tdsv.kernels import kernel
+from tdsv.kernels.lanes import LANES, Lanes, load, repeated, store
 
-LANES = 64  # frames transformed together: enough to hide each loop's start, few enough to stay in cache
+Complex = tuple[Lanes, Lanes]
 PREEMPHASIS = np.float32(0.97)
 LEAST_POWER = np.finfo(np.float32).eps
 
@@ -29,91 +30,98 @@ def _deal(samples: np.ndarray, gain: np.float32, phases: np.ndarray) -> None:
 
 
 @kernel
-def _window(phases: np.ndarray, window: np.ndarray, tile: np.ndarray, energy: np.ndarray) -> None:
-    """Remove each frame's mean, add up its energy, pre-emphasise and taper it.
-
-    tile: (size, LANES). The transform takes even rows as real parts and odd ones as imaginary parts.
-    """
-    shift, columns = phases.shape
-    flat, starts = phases.reshape(-1), np.empty(len(window), np.uint64)  # unsigned indices need no test for wrapping
-    for hop, first in enumerate(range(0, len(window), shift)):
-        for p in range(min(shift, len(window) - first)):
-            starts[first + p] = p * columns + hop
-    mean = np.zeros(LANES, np.float32)
-    for now in starts:
-        for t in range(LANES):
-            mean[t] += flat[now + np.uint64(t)]
-    for t in range(LANES):
-        mean[t] /= np.float32(len(window))
+def _window(phases: np.ndarray, window: np.ndarray, tile: np.ndarray) -> Lanes:
+    """Remove each frame's mean, pre-emphasise and taper it into tile: (size, LANES). Returns the energies."""
+    total = energy = repeated(0)
+    for hop, first in enumerate(range(0, len(window), len(phases))):
+        for p in range(min(len(phases), len(window) - first)):
+            sample = load(phases, p, hop)
+            store(tile, first + p, 0, sample)
+            total += sample
+    mean = total * repeated(1 / len(window))
+    before = load(tile, 0, 0) - mean
     for i in range(len(window)):
-        now, before, taper = starts[i], starts[max(i - 1, 0)], window[i]
-        for t in range(LANES):
-            centred = flat[now + np.uint64(t)] - mean[t]
-            energy[t] += centred * centred
-            tile[i, t] = taper * (centred - PREEMPHASIS * (flat[before + np.uint64(t)] - mean[t]))
+        centred = load(tile, i, 0) - mean
+        store(tile, i, 0, repeated(window[i]) * (centred - repeated(PREEMPHASIS) * before))
+        before, energy = centred, energy + centred * centred
     for i in range(len(window), len(tile)):
-        for t in range(LANES):
-            tile[i, t] = 0
+        store(tile, i, 0, repeated(0))
+    return energy
 
 
 @kernel
-def _load(point: np.ndarray, t: int) -> np.complex64:
-    return np.complex64(complex(point[t], point[LANES + t]))
+def _point(tile: np.ndarray, k: int) -> Complex:
+    """The transform takes even samples as real parts, and odd ones as imaginary parts."""
+    return load(tile, 2 * k, 0), load(tile, 2 * k + 1, 0)
 
 
 @kernel
-def _store(point: np.ndarray, t: int, value: np.complex64) -> None:
-    point[t], point[LANES + t] = value.real, value.imag
+def _put(tile: np.ndarray, k: int, value: Complex) -> None:
+    store(tile, 2 * k, 0, value[0])
+    store(tile, 2 * k + 1, 0, value[1])
 
 
 @kernel
-def _fft(points: np.ndarray, roots: np.ndarray, order: np.ndarray) -> None:
-    """Transform (points, 2 * LANES), real parts and then imaginary ones, in place. Point k ends in row order[k].
+def _plus_turned(a: Complex, root: np.complex64, b: Complex) -> Complex:
+    """a + root * b"""
+    cosine, sine = repeated(root.real), repeated(root.imag)
+    return a[0] + cosine * b[0] - sine * b[1], a[1] + cosine * b[1] + sine * b[0]
+
+
+@kernel
+def _butterfly(a: Complex, root: np.complex64, b: Complex) -> tuple[Complex, Complex]:
+    """a + root * b, and a - root * b"""
+    total, two = _plus_turned(a, root, b), repeated(2)
+    return total, (two * a[0] - total[0], two * a[1] - total[1])
+
+
+@kernel
+def _fft(tile: np.ndarray, roots: np.ndarray, order: np.ndarray) -> None:
+    """Transform the tile's points in place. Point k ends as point order[k].
 
     Stores limit the speed, so each pass does two levels. An odd level goes first, where it needs no twiddle factor.
     """
-    blocks, size = 1, len(points)
+    blocks, size = 1, len(roots)
     if size & 0x2AAAAAAA:
         blocks, size = 2, size // 2
-        for row in range(size):
-            a, b = points[row], points[row + size]
-            for t in range(2 * LANES):
-                a[t], b[t] = a[t] + b[t], a[t] - b[t]
+        for row in range(2 * size):
+            early, late = load(tile, row, 0), load(tile, row + 2 * size, 0)
+            store(tile, row, 0, early + late)
+            store(tile, row + 2 * size, 0, early - late)
     while size > 1:
         size //= 4
         for block in range(blocks):
             outer, even, odd = roots[order[block]], roots[order[2 * block]], roots[order[2 * block + 1]]
-            for row in range(4 * block * size, (4 * block + 1) * size):
-                a, b, c, d = points[row], points[row + size], points[row + 2 * size], points[row + 3 * size]
-                for t in range(LANES):
-                    w, x, y, z = _load(a, t), _load(b, t), outer * _load(c, t), outer * _load(d, t)
-                    w, x, y, z = w + y, even * (x + z), w - y, odd * (x - z)
-                    _store(a, t, w + x)
-                    _store(b, t, w - x)
-                    _store(c, t, y + z)
-                    _store(d, t, y - z)
+            for k in range(4 * block * size, (4 * block + 1) * size):
+                a, c = _butterfly(_point(tile, k), outer, _point(tile, k + 2 * size))
+                b, d = _butterfly(_point(tile, k + size), outer, _point(tile, k + 3 * size))
+                a, b = _butterfly(a, even, b)
+                _put(tile, k, a)
+                _put(tile, k + size, b)
+                c, d = _butterfly(c, odd, d)
+                _put(tile, k + 2 * size, c)
+                _put(tile, k + 3 * size, d)
         blocks *= 4
 
 
 @kernel
-def _add_powers(
-    points: np.ndarray, roots: np.ndarray, order: np.ndarray, filters: np.ndarray, sums: np.ndarray
-) -> None:
-    """Each bin of the real signal's spectrum comes from two mirrored points, and lies in two neighbouring bands."""
-    band = 0
-    for k in range(len(points)):
-        for ahead in range(band + 2, min(band + 4, len(sums))):
+def _lower_bands(filters: np.ndarray) -> np.ndarray:
+    """The first of the two neighbouring bands that each bin lies in."""
+    bands, band = np.empty(len(filters), np.int64), 0
+    for k in range(len(filters)):
+        for ahead in range(band + 2, min(band + 4, filters.shape[1])):
             if filters[k, ahead]:
                 band = ahead - 1
-        point, mirror, root = points[order[k]], points[order[-k]], roots[k]
-        lower, upper = sums[band], sums[band + 1]
-        falling, rising = np.float32(0.25) * filters[k, band], np.float32(0.25) * filters[k, band + 1]
-        for t in range(LANES):
-            a, b, c, d = point[t], point[LANES + t], mirror[t], mirror[LANES + t]
-            x = a + c + root.real * (b + d) - root.imag * (c - a)
-            y = b - d + root.real * (c - a) + root.imag * (b + d)
-            lower[t] += falling * (x * x + y * y)
-            upper[t] += rising * (x * x + y * y)
+        bands[k] = band
+    return bands
+
+
+@kernel
+def _bin_power(tile: np.ndarray, k: int, roots: np.ndarray, order: np.ndarray) -> Lanes:
+    """Four times the power of a bin of the real signal's spectrum, which comes from two mirrored points."""
+    (a, b), (c, d) = _point(tile, order[k]), _point(tile, order[-k])
+    x, y = _plus_turned((a + c, b - d), roots[k], (b + d, c - a))
+    return x * x + y * y
 
 
 @kernel
@@ -133,17 +141,20 @@ def band_powers(
     and filters is (bins, bands).
     """
     bins, bands = filters.shape
-    result = np.empty((1 + bands, frames), np.float32)
+    result, lower_bands = np.empty((1 + bands, frames), np.float32), _lower_bands(filters)
     phases = np.zeros((shift, LANES + len(window) // shift), np.float32)
-    points = np.empty((bins, 2 * LANES), np.float32)
+    tile, sums = np.empty((2 * bins, LANES), np.float32), np.empty((1 + bands, LANES), np.float32)
     for first in range(0, frames, LANES):
-        sums = np.zeros((1 + bands, LANES), np.float32)
         _deal(samples[first * shift :], gain, phases)
-        _window(phases, window, points.reshape(-1, LANES), sums[0])
-        _fft(points, roots, order)
-        _add_powers(points, roots, order, filters, sums[1:])
-        for row in range(1 + bands):
-            target = result[row, first : first + LANES]
-            for t in range(len(target)):
-                target[t] = max(sums[row, t], LEAST_POWER)
+        store(sums, 0, 0, _window(phases, window, tile))
+        _fft(tile, roots, order)
+        for row in range(1, 1 + bands):
+            store(sums, row, 0, repeated(0))
+        for k in range(bins):
+            power = repeated(0.25) * _bin_power(tile, k, roots, order)
+            for band in lower_bands[k], lower_bands[k] + 1:
+                store(sums, 1 + band, 0, load(sums, 1 + band, 0) + repeated(filters[k, np.uint64(band)]) * power)
+        for lane in range(min(LANES, frames - first)):
+            for row in range(1 + bands):
+                result[row, np.uint64(first + lane)] = max(sums[row, lane], LEAST_POWER)
     return result

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tdsv.kernels.gaussians import adapted_ratios, prune, standardised
-from tdsv.models.gmm import Gmm, tiles
+from tdsv.kernels.gaussians import adapted_ratios, standardised
+from tdsv.models.gmm import Gmm
 
 
 def shifts_of(adapted: Gmm, ubm: Gmm) -> np.ndarray:
@@ -38,13 +38,10 @@ class Shortlist:
 
     @classmethod
     def of(cls, ubm: Gmm, utterances: Sequence[np.ndarray], top: int) -> "Shortlist":
-        frames, runs, start = np.concatenate(utterances), [], 0
-        for rows in tiles(frames):
-            component, frame, weight = prune(ubm.posteriors(rows)[0], 0.0, top)
-            runs.append((component, frame + start, weight))
-            start += len(rows)
-        order = np.argsort(np.concatenate([run[0] for run in runs]).astype(np.int16), kind="stable")
-        component, frame, weight = (np.concatenate(column)[order] for column in zip(*runs, strict=True))
+        frames = np.concatenate(utterances)
+        component, frame, weight, _ = ubm.posteriors(frames, 0, top)
+        order = np.argsort(component.astype(np.int16), kind="stable")
+        component, frame, weight = component[order], frame[order], weight[order]
         bounds = np.searchsorted(component, np.arange(ubm.size + 1))
         means, scales = ubm.means.astype(np.float32), (ubm.variances**-0.5).astype(np.float32)
         standard = standardised(frames, frame, component, means, scales)

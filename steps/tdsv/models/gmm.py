@@ -1,18 +1,30 @@
 """Gaussian mixtures with diagonal covariances: one, or one a state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from tdsv.kernels.gaussians import powers, softmax, state_scores, sum_by_cell
-from tdsv.workload import Accumulator, sum_over
+from tdsv.kernels.gaussians import add_by_cell, powers, state_scores
+from tdsv.kernels.posteriors import best_components, log_sums
+from tdsv.workload import Accumulator
 
 ALL = slice(None)
 TILE = 512  # frames at a time, so that densities stay in cache
 VARIANCE_FLOOR = 0.01  # of the variance of all frames
 LEAST_COUNT = 3.0  # frames below which a component keeps its parameters
+LEAST_POSTERIOR = 1e-6  # that an E-step counts: nearly all are smaller, and together they weigh nothing
+
+
+class Posteriors(NamedTuple):
+    """Frame frame[i] lies in component[i] with weight[i]. `loglike` is that of all the frames."""
+
+    component: np.ndarray
+    frame: np.ndarray
+    weight: np.ndarray
+    loglike: float
 
 
 @dataclass
@@ -68,41 +80,40 @@ class Gmm:
         constant = np.log(self.weights) - 0.5 * (np.log(2 * np.pi * self.variances) + self.means * scaled).sum(axis=1)
         return np.column_stack([constant, scaled, -0.5 / self.variances]).astype(np.float32)
 
-    def posteriors(self, rows: np.ndarray, states: np.ndarray | slice = ALL) -> tuple[np.ndarray, np.ndarray]:
-        """Posteriors within each state (components, frames) and log-likelihoods (states, frames) of `powers` rows."""
-        width = rows.shape[1]
-        scores = self.coefficients.reshape(self.states, -1)[states].reshape(-1, width) @ rows.T
-        peaks, totals = softmax(scores.reshape(len(scores) // self.size, self.size, len(rows)))
-        return scores, peaks + np.log(totals)
+    def densities(self, rows: np.ndarray, states: np.ndarray | slice = ALL) -> np.ndarray:
+        """Weighted log densities (components of the states, frames), of `powers` rows."""
+        return self.coefficients.reshape(self.states, -1)[states].reshape(-1, rows.shape[1]) @ rows.T
 
     def loglikes(self, frames: np.ndarray, states: np.ndarray | slice = ALL) -> np.ndarray:
         """(states, frames)"""
-        return np.hstack([self.posteriors(rows, states)[1] for rows in tiles(frames)])
+        densities = (self.densities(rows, states) for rows in tiles(frames))
+        return np.hstack([log_sums(run, len(run) // self.size) if self.size > 1 else run for run in densities])
 
-    def aligned_posteriors(self, rows: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Posteriors (size, frames) and log-likelihoods (frames,) within each frame's given state."""
-        scores = state_scores(self.coefficients, rows, states, self.size)
-        peaks, totals = softmax(scores[None])
-        return scores, (peaks + np.log(totals))[0]
+    def posteriors(self, frames: np.ndarray, floor: float, most: int | None = None) -> Posteriors:
+        """Of one mixture: each frame's best component, and up to `most` in all whose posteriors reach `floor`."""
+        return pruned(map(self.densities, tiles(frames)), floor, most)
 
-    def expect(self, frames: np.ndarray) -> Moments:
-        """The E-step of one mixture."""
+    def aligned_posteriors(self, rows: np.ndarray, states: np.ndarray, floor: float) -> Posteriors:
+        """Within each frame's given state, of `powers` rows."""
+        own = pruned([state_scores(self.coefficients, rows, states, self.size)], floor)
+        return own._replace(component=states[own.frame] * self.size + own.component)
 
-        def expect_tile(rows: np.ndarray) -> Moments:
-            posteriors, loglikes = self.posteriors(rows)
-            return Moments((posteriors @ rows).astype(np.float64), float(loglikes.sum(dtype=np.float64)))
+    def expect(self, utterances: Iterable[np.ndarray]) -> Moments:
+        """The E-step of one mixture, on matrices of frames."""
+        all_tiles = (rows for frames in utterances for rows in tiles(frames))
+        return self._moments((rows, pruned([self.densities(rows)], LEAST_POSTERIOR)) for rows in all_tiles)
 
-        return sum_over(expect_tile, tiles(frames))
+    def expect_aligned(self, utterances: Iterable[tuple[np.ndarray, np.ndarray]]) -> Moments:
+        """The E-step, on pairs of frames and their states."""
+        pairs = ((powers(frames), states) for frames, states in utterances)
+        return self._moments((rows, self.aligned_posteriors(rows, states, LEAST_POSTERIOR)) for rows, states in pairs)
 
-    def expect_aligned(self, frames: np.ndarray, states: np.ndarray) -> Moments:
-        """The E-step, given each frame's state."""
-        rows = powers(frames)
-        posteriors, loglikes = self.aligned_posteriors(rows, states)
-        component = (states * self.size + np.arange(self.size)[:, None]).ravel()
-        visited, values = sum_by_cell(component, np.tile(np.arange(len(rows)), self.size), posteriors.ravel(), rows)
-        sums = np.zeros((len(self.weights), rows.shape[1]))
-        sums[visited] = values
-        return Moments(sums, float(loglikes.sum(dtype=np.float64)))
+    def _moments(self, assigned: Iterable[tuple[np.ndarray, Posteriors]]) -> Moments:
+        moments = Moments(np.zeros(self.coefficients.shape))
+        for rows, (component, frame, weight, loglike) in assigned:
+            add_by_cell(component, frame, weight, rows, moments.sums)
+            moments.loglike += loglike
+        return moments
 
     def maximise(self, moments: Moments, variance_prior: float = 0.0) -> "Gmm":
         """The M-step. `variance_prior` frames' worth of the average variance steadies small components."""
@@ -137,6 +148,23 @@ class Gmm:
         )
 
 
+def runs(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Values that have a row a frame, a cacheful at a time."""
+    return (values[start : start + TILE] for start in range(0, max(len(values), 1), TILE))
+
+
 def tiles(frames: np.ndarray) -> Iterator[np.ndarray]:
-    """`powers` of the frames, a cacheful at a time."""
-    return (powers(frames[start : start + TILE]) for start in range(0, max(len(frames), 1), TILE))
+    return map(powers, runs(frames))
+
+
+def pruned(densities: Iterable[np.ndarray], floor: float, most: int | None = None) -> Posteriors:
+    """From the log densities (components, frames) of consecutive runs of frames."""
+    parts, start = [], 0
+    for run in densities:
+        component, frame, weight, loglike = best_components(run, float(floor), most or len(run))
+        parts.append(Posteriors(component, frame + start, weight, loglike))
+        start += run.shape[1]
+    if len(parts) == 1:
+        return parts[0]
+    components, frames, weights, loglikes = zip(*parts, strict=True)
+    return Posteriors(np.concatenate(components), np.concatenate(frames), np.concatenate(weights), sum(loglikes))

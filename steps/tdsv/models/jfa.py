@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tdsv.kernels.cholesky import solve
 from tdsv.kernels.gaussians import sum_by_cell
-from tdsv.kernels.subspaces import Ties, cholesky_solve, expand, project
+from tdsv.kernels.subspaces import Ties, expand, project
 from tdsv.models.gmm import Gmm
 from tdsv.models.statistics import COMPONENT, COUNT, VALUES, WORD
 from tdsv.models.subspace import Subspace, SubspaceSums
@@ -81,7 +82,7 @@ class Jfa:
             offsets = residuals / (batch.cell_counts[:, None] + np.float32(self.relevance))
             return offsets * np.float32(np.sqrt(self.relevance)), offsets
         targets = project(self.speaker.loadings, batch.by_unit, residuals, len(batch.unit_word))
-        y = cholesky_solve(batch.unit_precisions, targets)
+        y = solve(batch.unit_precisions, targets)
         return y, expand(self.speaker.loadings, batch.by_unit, y)
 
     def _explained(self, batch: "_Batch", sums: np.ndarray) -> np.ndarray:
@@ -96,7 +97,7 @@ class Jfa:
     def _lone_channels(self, batch: "_Batch") -> np.ndarray:
         """x for utterances that share z with no other: z integrates out, and damps each count."""
         damping = self.relevance / (batch.cell_counts[batch.row_cell] + self.relevance)
-        return cholesky_solve(self.channel.precisions(batch.utterance_counts(damping)), self._targets(batch))
+        return solve(self.channel.precisions(batch.utterance_counts(damping)), self._targets(batch))
 
     def _coupled_channels(self, batch: "_Batch", precisions: np.ndarray, tolerance: float) -> np.ndarray:
         """x for all utterances jointly, with the speaker factors integrated out."""
@@ -123,7 +124,7 @@ def _conjugate_gradients(
         return np.bincount(group, np.einsum("ij,ij->i", a, b))[group, None].astype(np.float32)
 
     x, residual = np.zeros_like(targets), targets
-    direction, weighted_direction = cholesky_solve(precisions, residual), residual
+    direction, weighted_direction = solve(precisions, residual), residual
     error = dot(residual, direction)
     enough = tolerance**2 * error
     for _ in range(MOST_STEPS):
@@ -133,7 +134,7 @@ def _conjugate_gradients(
         change = weighted_direction - coupling(direction)
         step = np.divide(error, dot(direction, change), out=np.zeros_like(error), where=active)
         x, residual = x + step * direction, residual - step * change
-        solved = cholesky_solve(precisions, residual)
+        solved = solve(precisions, residual)
         error, previous = dot(residual, solved), error
         carry = np.divide(error, previous, out=np.zeros_like(error), where=active)
         direction, weighted_direction = solved + carry * direction, residual + carry * weighted_direction
@@ -175,7 +176,7 @@ class _Batch:
         first_rows, self.row_cell = np.flatnonzero(opens_cell), np.cumsum(opens_cell) - 1
         self.cell_unit, self.cell_component = unit[first_rows], self.row_component[first_rows]
         self.cell_counts = np.bincount(self.row_cell, self.row_counts).astype(np.float32)
-        self.cell_sums = sum_by_cell(self.row_cell, np.arange(len(rows)), np.ones(len(rows), "f4"), self.row_sums)[1]
+        self.cell_sums = sum_by_cell(self.row_cell, np.arange(len(rows)), np.ones(len(rows), "f4"), self.row_sums)[2]
 
         self.by_utterance = self._one_to_one(self.row_component, self.row_utterance)
         self.by_unit = self._one_to_one(self.cell_component, self.cell_unit)

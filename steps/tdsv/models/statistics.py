@@ -11,17 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdsv.kernels.gaussians import powers, prune, sum_by_cell
+from tdsv.kernels.gaussians import powers, sum_by_cell
 from tdsv.models.aligner import BLOCK, SILENCE
-from tdsv.models.gmm import Gmm, Moments
+from tdsv.models.gmm import Gmm, Moments, pruned, tiles
 from tdsv.models.tied_mixture import TiedMixture
 from tdsv.models.word_hmm import VARIANCE_PRIOR
 from tdsv.parts import learned, setting
 from tdsv.utterance import MAIN, Background, Utterance
-from tdsv.workload import spread, sum_over
+from tdsv.workload import spread
 
 WORD, COMPONENT, COUNT, VALUES = 0, 1, 2, slice(3, None)
-LONGEST_RUN = 20_000  # frames whose posteriors are held at once
 
 
 class Assignments(NamedTuple):
@@ -47,15 +46,11 @@ class Collector(ABC):
     def assign(self, utterance: Utterance) -> Assignments: ...
 
     def collect(self, utterance: Utterance) -> np.ndarray:
-        cell, frame, weight = self.assign(utterance)
-        visited, sums = sum_by_cell(cell, frame, weight, utterance.frames(self.frontend))
+        visited, counts, sums = sum_by_cell(*self.assign(utterance), utterance.frames(self.frontend))
         statistics = np.empty((len(visited), 3 + sums.shape[1]), np.float32)
         statistics[:, WORD], statistics[:, COMPONENT] = np.divmod(visited, len(self.gmm.weights))
-        statistics[:, COUNT], statistics[:, VALUES] = np.bincount(cell, weight)[visited], sums
+        statistics[:, COUNT], statistics[:, VALUES] = counts, sums
         return statistics
-
-    def _prune(self, posteriors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return prune(posteriors, self.least_posterior, len(posteriors))
 
 
 @dataclass
@@ -70,13 +65,10 @@ class UbmStatistics(Collector):
         self.gmm, self.frontend = ubm.gmm(), ubm.frontend
 
     def assign(self, utterance: Utterance) -> Assignments:
-        speech, voiced, runs = utterance.speech(self.frontend), np.flatnonzero(utterance.voiced()), []
-        for start in range(0, len(speech), LONGEST_RUN):
-            rows = powers(speech[start : start + LONGEST_RUN])
-            rows *= np.float32(1 / self.temperature)
-            component, frame, weight = self._prune(self.gmm.posteriors(rows)[0])
-            runs.append((component, voiced[start + frame], weight))
-        return Assignments(*map(np.concatenate, zip(*runs, strict=True)))
+        plain = tiles(utterance.speech(self.frontend))
+        softened = plain if self.temperature == 1 else (rows / np.float32(self.temperature) for rows in plain)
+        component, frame, weight, _ = pruned(map(self.gmm.densities, softened), self.least_posterior)
+        return Assignments(component, utterance.voiced().nonzero()[0][frame], weight)
 
 
 @dataclass
@@ -93,8 +85,8 @@ class TiedStatistics(Collector):
     def assign(self, utterance: Utterance) -> Assignments:
         alignment = utterance.alignment(self.alignment)
         spoken = np.flatnonzero(alignment != SILENCE)
-        rows, words = powers(utterance.frames(self.frontend)[spoken]), alignment[spoken] - 1
-        component, frame, weight = self._prune(self.model.word_posteriors(self.gmm.posteriors(rows)[0], words))
+        frames, words = utterance.frames(self.frontend)[spoken], alignment[spoken] - 1
+        component, frame, weight, _ = self.model.word_posteriors(frames, words, self.least_posterior)
         return Assignments(words[frame] * self.gmm.size + component, spoken[frame], weight)
 
 
@@ -128,12 +120,11 @@ class SenoneStatistics(Collector):
 
     def assign(self, utterance: Utterance) -> Assignments:
         known, states = self._aligned(utterance)
-        first = (self.words[states] * self.gmm.states + states) * self.gmm.size
         if self.gmm.size == 1:
-            return Assignments(first, known, np.ones(len(known), np.float32))
+            return Assignments(self.words[states] * self.gmm.states + states, known, np.ones(len(known), np.float32))
         rows = powers(utterance.frames(self.frontend)[known])
-        gaussian, frame, weight = self._prune(self.gmm.aligned_posteriors(rows, states)[0])
-        return Assignments(first[frame] + gaussian, known[frame], weight)
+        component, frame, weight, _ = self.gmm.aligned_posteriors(rows, states, self.least_posterior)
+        return Assignments(self.words[states[frame]] * len(self.gmm.weights) + component, known[frame], weight)
 
     def _aligned(self, utterance: Utterance) -> tuple[np.ndarray, np.ndarray]:
         """The frames that lie in a known senone, and its index."""
@@ -143,8 +134,8 @@ class SenoneStatistics(Collector):
         return known, states[known]
 
     def _expect_block(self, utterances: Sequence[Utterance]) -> Moments:
-        def expect(utterance: Utterance) -> Moments:
+        def aligned(utterance: Utterance) -> tuple[np.ndarray, np.ndarray]:
             known, states = self._aligned(utterance)
-            return self.gmm.expect_aligned(utterance.frames(self.frontend)[known], states)
+            return utterance.frames(self.frontend)[known], states
 
-        return sum_over(expect, utterances)
+        return self.gmm.expect_aligned(map(aligned, utterances))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
-from tdsv.kernels.subspaces import Ties, correlate, pack_second_moments, unpack_plus_identity
+from tdsv.kernels.cholesky import factor_plus_identity, second_moments
+from tdsv.kernels.subspaces import Ties, correlate
 from tdsv.workload import Accumulator
 
 RIDGE = 1e-3  # keeps the M-step solvable for components that nothing visits
@@ -14,7 +14,7 @@ RIDGE = 1e-3  # keeps the M-step solvable for components that nothing visits
 
 @dataclass
 class SubspaceSums(Accumulator):
-    """Symmetric matrices are packed: the rows of the lower triangle, end to end."""
+    """Symmetric matrices are packed: the rows of the upper triangle, end to end."""
 
     cross: np.ndarray  # (components, dimension, rank): residual statistics times E[x]
     weighted: np.ndarray  # (components, packed): counts times E[x x']
@@ -39,40 +39,46 @@ class Subspace:
 
     @cached_property
     def _grams(self) -> np.ndarray:
-        lower = np.flatnonzero(np.tri(self.rank))
-        return np.stack([(block.T @ block).take(lower) for block in self.loadings])
+        upper = _upper_cells(self.rank)
+        grams = np.empty((len(self.loadings), len(upper)), np.float32)
+        for block, gram in zip(self.loadings, grams, strict=True):
+            (block.T @ block).take(upper, out=gram, mode="clip")  # the default mode copies
+        return grams
 
     def __getstate__(self) -> dict[str, np.ndarray]:
         return {"loadings": self.loadings}  # the cache is quicker to compute than to send to a job
 
     def precisions(self, counts: np.ndarray) -> np.ndarray:
-        """Lower Cholesky factors of I + sum of N_c U_c' U_c, for counts: (factors, components)."""
-        lowers = unpack_plus_identity(counts @ self._grams, self.rank)
-        for matrix in lowers:
-            lapack.spotrf(matrix.T, overwrite_a=True, clean=False)
-        return lowers
+        """Packed Cholesky factors of I + sum of N_c U_c' U_c, for counts: (factors, components)."""
+        triangles = counts @ self._grams
+        factor_plus_identity(triangles, self.rank)
+        return triangles
 
     def expect(
         self, counts: np.ndarray, precisions: np.ndarray, means: np.ndarray, ties: Ties, residuals: np.ndarray
     ) -> SubspaceSums:
         """Accumulators from the factors' posteriors. `precisions` is overwritten."""
-        for matrix in precisions:
-            lapack.spotri(matrix.T, overwrite_c=True)
-        second = pack_second_moments(precisions, means)
+        second_moments(precisions, means)
         return SubspaceSums(
             correlate(ties, residuals, means).astype(np.float64),
-            (counts.T @ second).astype(np.float64),
-            second.sum(axis=0, dtype=np.float64),
+            (counts.T @ precisions).astype(np.float64),
+            precisions.sum(axis=0, dtype=np.float64),
             len(means),
         )
 
     def maximise(self, sums: SubspaceSums) -> "Subspace":
         """The M-step, then minimum divergence: rescale so that the factors' second moment is the identity."""
+        from scipy.linalg import lapack
+
         rank, loadings = self.rank, np.empty_like(self.loadings)
-        matrix, lower = np.zeros((rank, rank)), np.flatnonzero(np.tri(rank))
-        matrix.put(lower, sums.second / sums.factors)
-        scale = np.linalg.cholesky(matrix)
+        matrix, upper = np.zeros((rank, rank)), _upper_cells(rank)
+        matrix.put(upper, sums.second / sums.factors)
+        scale, ridge = np.linalg.cholesky(matrix.T), RIDGE * np.eye(rank)
         for component, (weighted, cross) in enumerate(zip(sums.weighted, sums.cross, strict=True)):
-            matrix.put(lower, weighted)
-            loadings[component] = lapack.dposv(matrix.T + RIDGE * np.eye(rank), cross.T)[1].T @ scale
+            matrix.put(upper, weighted)
+            loadings[component] = lapack.dposv((matrix + ridge).T, cross.T, lower=True)[1].T @ scale
         return Subspace(loadings)
+
+
+def _upper_cells(rank: int) -> np.ndarray:
+    return np.flatnonzero(np.tri(rank).T)

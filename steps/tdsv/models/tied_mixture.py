@@ -1,30 +1,23 @@
 """The tied-mixture model (digit paper, II-B): a state a word, differing from the UBM in its weights alone."""
 
 import logging
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from tdsv.kernels.gaussians import powers
+from tdsv.kernels.gaussians import add_by_cell
 from tdsv.kernels.viterbi import best_path
 from tdsv.models.aligner import BLOCK, Aligner, equal_split
-from tdsv.models.gmm import Gmm
+from tdsv.models.gmm import Gmm, Posteriors, pruned, runs, tiles
 from tdsv.parts import learned, setting
 from tdsv.utterance import MAIN, Background, Utterance
-from tdsv.workload import Accumulator, spread, sum_over
+from tdsv.workload import spread
 
 log = logging.getLogger(__name__)
 
 WEIGHT_PRIOR = 1.0  # frames' worth of the UBM's weights, so that no component is ruled out
-
-
-@dataclass
-class _Occupancy(Accumulator):
-    counts: np.ndarray  # (words, components)
-    checksum: int  # of the segmentations, to see when nothing moves
+LEAST_POSTERIOR = 1e-8  # under the UBM; no word's weights raise a smaller one enough to move a boundary
 
 
 @dataclass
@@ -42,46 +35,49 @@ class TiedMixture(Aligner):
         ubm = background.ubms[self.ubm]
         self.gmm, self.frontend = ubm.gmm(), ubm.frontend
         self.gains = np.ones((background.vocabulary_size, self.gmm.size), np.float32)
-        workload = background.workload(spread(background.utterances, self.most_utterances), BLOCK)
-        checksum = None
+        utterances = spread(background.utterances, self.most_utterances)
+        # The UBM's posteriors are most of the work, and the same in every pass.
+        heard = [own for block in background.workload(utterances, BLOCK).map(self._hear_block) for own in block]
+        segmentations: list[np.ndarray] = []
         for iteration in range(self.most_iterations):
-            occupancy = workload.sum(partial(self._expect_block, iteration == 0))
-            counts = occupancy.counts + WEIGHT_PRIOR * self.gmm.weights
-            self.gains = (counts / counts.sum(axis=1, keepdims=True) / self.gmm.weights).astype(np.float32)
-            if occupancy.checksum == checksum:
+            previous, segmentations, sums = segmentations, [], np.zeros(self.gains.shape[::-1])
+            for utterance, posteriors in zip(utterances, heard, strict=True):
+                ratios = self._ratios(posteriors)
+                flat_start = np.array(utterance.words)[equal_split(len(ratios), len(utterance.words))]
+                segmentations.append(_segment(ratios, utterance.words) if iteration else flat_start)
+                shares = np.eye(len(self.gains), dtype=np.float32)[segmentations[-1]] / ratios
+                add_by_cell(posteriors.component, posteriors.frame, posteriors.weight, shares, sums)
+            counts = self.gains * sums.T + WEIGHT_PRIOR * self.gmm.weights
+            self.gains = (counts / counts.sum(axis=1, keepdims=True) / self.gmm.weights).astype(np.float32, order="C")
+            if previous and all(map(np.array_equal, previous, segmentations)):
                 log.info(f"tied mixture: nothing moved in pass {iteration + 1}")
                 return
-            checksum = occupancy.checksum
         log.info(f"tied mixture: stopped after {self.most_iterations} passes, with frames still moving")
 
     def align(self, utterance: Utterance) -> np.ndarray:
         voiced = utterance.voiced()
         alignment = np.zeros(len(voiced), np.int32)
-        alignment[voiced] = 1 + self._segment(self._posteriors(utterance), utterance.words)
+        alignment[voiced] = 1 + _segment(self._ratios(self._hear(utterance)), utterance.words)
         return alignment
 
-    def word_posteriors(self, posteriors: np.ndarray, words: np.ndarray) -> np.ndarray:
-        """The UBM's posteriors (components, frames), reweighted for each frame's word."""
-        weighted = posteriors * self.gains.T[:, words]
-        return weighted / weighted.sum(axis=0)
+    def word_posteriors(self, frames: np.ndarray, words: np.ndarray, floor: float) -> Posteriors:
+        """Under the weights of each frame's word."""
+        log_gains, pairs = np.log(self.gains.T), zip(tiles(frames), runs(words), strict=True)
+        return pruned((self.gmm.densities(rows) + log_gains.take(own, axis=1) for rows, own in pairs), floor)
 
-    def _posteriors(self, utterance: Utterance) -> np.ndarray:
-        return self.gmm.posteriors(powers(utterance.speech(self.frontend)))[0]
+    def _hear(self, utterance: Utterance) -> Posteriors:
+        return self.gmm.posteriors(utterance.speech(self.frontend), LEAST_POSTERIOR)
 
-    def _segment(self, posteriors: np.ndarray, words: Sequence[int]) -> np.ndarray:
-        chain = np.array(words)
-        return chain[best_path(np.log(self.gains @ posteriors), chain, np.zeros(len(chain), bool))]
+    def _hear_block(self, utterances: Sequence[Utterance]) -> list[Posteriors]:
+        return [self._hear(utterance) for utterance in utterances]
 
-    def _expect_block(self, flat_start: bool, utterances: Sequence[Utterance]) -> _Occupancy:
-        def expect(utterance: Utterance) -> _Occupancy:
-            posteriors = self._posteriors(utterance)
-            frames = np.arange(posteriors.shape[1])
-            if flat_start:
-                words = np.array(utterance.words)[equal_split(len(frames), len(utterance.words))]
-            else:
-                words = self._segment(posteriors, utterance.words)
-            shares = np.zeros((len(self.gains), len(frames)), np.float32)
-            shares[words, frames] = 1 / (self.gains @ posteriors)[words, frames]
-            return _Occupancy(self.gains * (shares @ posteriors.T).astype(np.float64), zlib.crc32(words.tobytes()))
+    def _ratios(self, posteriors: Posteriors) -> np.ndarray:
+        """(frames, words): each word's likelihood over the UBM's."""
+        ratios = np.zeros((posteriors.frame.max() + 1, len(self.gains)), np.float32)
+        add_by_cell(posteriors.frame, posteriors.component, posteriors.weight, self.gains.T.copy(), ratios)
+        return ratios
 
-        return sum_over(expect, utterances)
+
+def _segment(ratios: np.ndarray, words: Sequence[int]) -> np.ndarray:
+    chain = np.array(words)
+    return chain[best_path(np.log(ratios.T, order="C"), chain, np.zeros(len(chain), bool))]

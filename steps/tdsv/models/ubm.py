@@ -10,7 +10,7 @@ import numpy as np
 from tdsv.models.gmm import Gmm, Moments
 from tdsv.parts import learned, setting
 from tdsv.utterance import MAIN, Background, Utterance
-from tdsv.workload import grouped, spread, sum_over
+from tdsv.workload import grouped, spread
 
 log = logging.getLogger(__name__)
 
@@ -80,13 +80,13 @@ class Ubm:
 def grow(sample: np.ndarray, components: int) -> Gmm:
     """Fit a mixture to shuffled frames, doubling it step by step. Small mixtures need few of the frames."""
     gmm = Gmm.flat(sample.shape[1])
-    gmm = gmm.maximise(gmm.expect(sample))
+    gmm = gmm.maximise(gmm.expect([sample]))
     while gmm.size < components:
         gmm = gmm.split(components)
         for _ in range(GROWTH_PASSES if gmm.size < components else SETTLING_PASSES):
-            gmm = gmm.maximise(gmm.expect(sample[: max(SAMPLE_FRAMES * gmm.size, 10_000)]))
+            gmm = gmm.maximise(gmm.expect([sample[: max(SAMPLE_FRAMES * gmm.size, 10_000)]]))
     return gmm
 
 
 def _expect_block(gmm: Gmm, frontend: str, utterances: Sequence[Utterance]) -> Moments:
-    return sum_over(lambda utterance: gmm.expect(utterance.speech(frontend)), utterances)
+    return gmm.expect(utterance.speech(frontend) for utterance in utterances)

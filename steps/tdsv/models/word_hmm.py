@@ -11,8 +11,9 @@ from tdsv.kernels.viterbi import best_path
 from tdsv.models.aligner import BLOCK, SILENCE, Aligner, equal_split
 from tdsv.models.gmm import ALL, Gmm, Moments
 from tdsv.parts import learned, setting
+from tdsv.tiling import renumbered
 from tdsv.utterance import MAIN, Background, Utterance
-from tdsv.workload import spread, sum_over
+from tdsv.workload import spread
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +48,8 @@ class WordHmm(Aligner):
 
     def align(self, utterance: Utterance) -> np.ndarray:
         chain = self.chain(utterance.words)
-        states, rows = np.unique(chain, return_inverse=True)  # the other words' states would be wasted work
-        return chain[best_path(self.loglikes(utterance, states), rows, chain == SILENCE)]
+        states, rows = renumbered(chain)  # the other words' states would be wasted work
+        return chain[best_path(self.loglikes(utterance, states), rows.astype(np.int64), chain == SILENCE)]
 
     def loglikes(self, utterance: Utterance, states: np.ndarray | slice = ALL) -> np.ndarray:
         """(states, frames), where silence is the first of the states."""
@@ -62,9 +63,8 @@ class WordHmm(Aligner):
 
     def chain(self, words: Sequence[int]) -> np.ndarray:
         """The states of the words in turn, with silence around each."""
-        chain = np.full((len(words), self.states + 1), SILENCE)
-        chain[:, 1:] = 1 + np.array(words, int)[:, None] * self.states + np.arange(self.states)
-        return np.append(chain, SILENCE)
+        runs = ((*range(1 + word * self.states, 1 + (word + 1) * self.states), SILENCE) for word in words)
+        return np.array([SILENCE, *(state for run in runs for state in run)])
 
     def _flat_start(self, utterance: Utterance) -> np.ndarray:
         voiced, chain = utterance.voiced(), self.chain(utterance.words)
@@ -75,4 +75,4 @@ class WordHmm(Aligner):
 
     def _expect_block(self, flat_start: bool, utterances: Sequence[Utterance]) -> Moments:
         align = self._flat_start if flat_start else self.align
-        return sum_over(lambda item: self.gmm.expect_aligned(item.frames(self.frontend), align(item)), utterances)
+        return self.gmm.expect_aligned((item.frames(self.frontend), align(item)) for item in utterances)

@@ -116,8 +116,8 @@ class PromptCheck(System):
     def _sums(self, frames: np.ndarray, path: np.ndarray) -> np.ndarray:
         """(states, 1 + dimension): counts and sums."""
         sums = np.zeros((self.hmm.gmm.states, 1 + frames.shape[1]))
-        visited, values = sum_by_cell(path, np.arange(len(path)), np.ones(len(path), np.float32), frames)
-        sums[:, 0], sums[visited, 1:] = np.bincount(path, minlength=len(sums)), values
+        visited, counts, values = sum_by_cell(path, np.arange(len(path)), np.ones(len(path), np.float32), frames)
+        sums[visited, 0], sums[visited, 1:] = counts, values
         return sums
 
     def _scatter_block(self, utterances: Sequence[Utterance]) -> _Scatter:

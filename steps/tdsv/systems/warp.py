@@ -8,6 +8,7 @@ import numpy as np
 
 from tdsv.errors import TdsvError
 from tdsv.kernels.gaussians import powers
+from tdsv.kernels.posteriors import log_sums
 from tdsv.kernels.warping import best_path, two_way_scores
 from tdsv.models.repeats import discriminants, repeat_covariance, unit
 from tdsv.models.ubm import Ubm
@@ -20,6 +21,7 @@ MOST_SPEAKERS, MOST_UTTERANCES, MOST_FRAMES = 60, 1500, 400  # that training sam
 LONGEST = 3000  # frames; longer speech is thinned, since warping takes the square of its length
 CONTEXT_CEPSTRA = 12
 TEMPERATURE = 3.0  # softens the UBM's posteriors, so that they follow the sound and not the speaker
+LEAST_LOG_POSTERIOR = -30  # which keeps denormals out of the matrix products
 TILE_ROWS = 2000  # of templates, so that their similarities to a test stay in cache
 
 
@@ -115,7 +117,9 @@ class Warp(System):
         return np.ascontiguousarray(speech[:: 1 + len(speech) // LONGEST])
 
     def _posteriors(self, coarse: np.ndarray) -> np.ndarray:
-        return self.background.gmm().posteriors(powers(coarse) / np.float32(TEMPERATURE))[0]
+        """(components, frames)"""
+        densities = self.background.gmm().densities(powers(coarse) / np.float32(TEMPERATURE))
+        return np.exp((densities - log_sums(densities, 1)).clip(LEAST_LOG_POSTERIOR))
 
     def _pooled(self, *halves: np.ndarray) -> np.ndarray:
         return np.hstack([unit(np.add.reduceat(half, np.arange(0, len(half), self.step))) for half in halves])

@@ -1,0 +1,128 @@
+"""Cholesky factors of many small matrices, on which LAPACK spends most of its time getting ready.
+
+Triangles are packed, a matrix a row: the rows of the upper triangle, end to end. A kernel unpacks one at a time into
+a square, whose cells below the diagonal and beyond the rank take part in the sums but never reach a result.
+"""
+
+import numpy as np
+
+from tdsv.kernels import kernel
+from tdsv.kernels.lanes import LANES, Lanes, load, repeated, store
+
+BLOCK = 6  # rows whose sums, with their operands, fill the sixteen registers of AVX2
+
+
+@kernel
+def _square(rank: int) -> np.ndarray:
+    return np.zeros((rank + BLOCK, (rank + BLOCK + LANES) // LANES * LANES), np.float32)
+
+
+@kernel
+def _unpack(triangle: np.ndarray, rank: int, square: np.ndarray) -> None:
+    for i in range(rank):
+        row, source = square[i, i:], triangle[i * rank - i * (i - 1) // 2 :]
+        for j in range(rank - i):
+            row[j] = source[j]
+
+
+@kernel
+def _pack(square: np.ndarray, rank: int, triangle: np.ndarray) -> None:
+    for i in range(rank):
+        row, target = square[i, i:], triangle[i * rank - i * (i - 1) // 2 :]
+        for j in range(rank - i):
+            target[j] = row[j]
+
+
+@kernel
+def _product(left: np.ndarray, row: int, right: np.ndarray, column: int, start: int, stop: int) -> tuple[Lanes, ...]:
+    """BLOCK rows from `row`, and LANES columns from `column`, of left[start:stop].T @ right[start:stop]."""
+    a = b = c = d = e = f = repeated(0)
+    scales = left[:, row:]
+    for k in range(np.uint64(start), np.uint64(stop)):
+        line = load(right, k, column)
+        a += repeated(scales[k, 0]) * line
+        b += repeated(scales[k, 1]) * line
+        c += repeated(scales[k, 2]) * line
+        d += repeated(scales[k, 3]) * line
+        e += repeated(scales[k, 4]) * line
+        f += repeated(scales[k, 5]) * line
+    return a, b, c, d, e, f
+
+
+@kernel
+def _subtract_earlier(upper: np.ndarray, target: np.ndarray, first: int, column: int, start: int) -> None:
+    """Eliminate the target's rows start:first from its block of rows at `first`, in LANES columns."""
+    for i, sums in enumerate(_product(upper, first, target, column, start, first)):
+        store(target, first + i, column, load(target, first + i, column) - sums)
+
+
+@kernel
+def _finish_row(upper: np.ndarray, target: np.ndarray, first: int, row: int, columns: range, pivot: np.float32) -> None:
+    """Eliminate the block's earlier rows from the target's row, and divide it by the pivot."""
+    scale = repeated(np.float32(1) / pivot)
+    for column in columns:
+        rest = load(target, row, column)
+        for k in range(first, row):
+            rest -= repeated(upper[k, row]) * load(target, k, column)
+        store(target, row, column, rest * scale)
+
+
+@kernel
+def factor_plus_identity(triangles: np.ndarray, rank: int) -> None:
+    """Replace each positive semi-definite A by R, where R'R = I + A."""
+    upper = _square(rank)
+    for triangle in triangles:
+        _unpack(triangle, rank, upper)
+        for first in range(0, rank, BLOCK):
+            columns = range(first // LANES * LANES, rank, LANES)
+            for column in columns:
+                _subtract_earlier(upper, upper, first, column, 0)
+            for row in range(first, min(first + BLOCK, rank)):
+                rest = upper[row, row]
+                for k in range(first, row):
+                    rest -= upper[k, row] * upper[k, row]
+                pivot = np.sqrt(np.float32(1) + max(rest, np.float32(0)))
+                _finish_row(upper, upper, first, row, columns, pivot)
+                upper[row, row] = pivot
+        _pack(upper, rank, triangle)
+
+
+@kernel
+def second_moments(triangles: np.ndarray, means: np.ndarray) -> None:
+    """Replace each factor R by inverse(R'R) + mean mean', which is W'W if W is inverse(R') with the mean under it."""
+    rank = means.shape[1]
+    upper, stacked = _square(rank), _square(rank)
+    for n in range(len(means)):
+        _unpack(triangles[n], rank, upper)
+        stacked.reshape(-1)[:] = 0
+        for first in range(0, rank, BLOCK):
+            for column in range(0, first, LANES):
+                _subtract_earlier(upper, stacked, first, column, column)
+            for row in range(first, min(first + BLOCK, rank)):
+                stacked[row, row] = 1
+                _finish_row(upper, stacked, first, row, range(0, row + 1, LANES), upper[row, row])
+        for j in range(rank):
+            stacked[rank, j] = means[n, j]
+        for first in range(0, rank, BLOCK):
+            for column in range(first // LANES * LANES, rank, LANES):
+                for i, sums in enumerate(_product(stacked, first, stacked, column, max(first, column), rank + 1)):
+                    store(upper, first + i, column, sums)
+        _pack(upper, rank, triangles[n])
+
+
+@kernel
+def solve(triangles: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Solve R'R x = target, for each factor and each of targets: (n, rank)."""
+    solutions, rank = targets.copy(), targets.shape[1]
+    for n in range(len(solutions)):
+        for i in range(rank):
+            row, x = triangles[n, i * rank - i * (i - 1) // 2 :], solutions[n, i:]
+            x[0] = value = x[0] / row[0]
+            for j in range(1, rank - i):
+                x[j] -= value * row[j]
+        for i in range(rank - 1, -1, -1):
+            row, x, total = triangles[n, i * rank - i * (i - 1) // 2 :], solutions[n, i:], np.float32(0)
+            for j in range(1, rank - i):
+                total += row[j] * x[j]
+            x[0] = (x[0] - total) / row[0]
+    return solutions

@@ -1,0 +1,40 @@
+"""Sixteen float32 in vector registers, for kernels whose sums must stay there. Numba's loops keep theirs in memory.
+
+Lanes add, subtract and multiply. The bodies here say what each function means; kernels run `lowering`'s versions,
+which check no bounds and know no negative index.
+"""
+
+import numpy as np
+
+Lanes = np.ndarray
+LANES = 16
+
+
+def load(matrix: np.ndarray, row: int, column: int) -> Lanes:
+    return matrix[row, column : column + LANES].copy()
+
+
+def store(matrix: np.ndarray, row: int, column: int, values: Lanes) -> None:
+    matrix[row, column : column + LANES] = values
+
+
+def repeated(value: float | np.float32) -> Lanes:
+    return np.full(LANES, value, np.float32)
+
+
+def larger(a: Lanes, b: Lanes) -> Lanes:
+    return np.maximum(a, b)
+
+
+def below(values: Lanes, limits: Lanes) -> Lanes:
+    """The values that are below their limits, and zeros."""
+    return np.where(values < limits, values, 0)
+
+
+def reaching(values: Lanes, limits: Lanes) -> int:
+    """A bit for each lane that reaches its limit."""
+    return sum(1 << int(lane) for lane in np.flatnonzero(values >= limits))
+
+
+def lowest_bit(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1
