@@ -9,12 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import Arrays, random_gmm
 from tdsv.backends.cosine import Cosine
+from tdsv.errors import TdsvError
 from tdsv.models.jfa import Jfa
 from tdsv.models.statistics import COMPONENT, COUNT, VALUES, WORD, UbmStatistics
 from tdsv.models.subspace import Subspace
 from tdsv.systems.base import Enrolled, Panel, Probe
 from tdsv.systems.jfa import JfaSystem
 from tdsv.utterance import Background, Enrolment, Utterance
+from tdsv.workload import sum_over
 
 WORDS, COMPONENTS, DIMENSION, RANK = 3, 4, 3, 2
 SIZE = COMPONENTS * DIMENSION
@@ -122,9 +124,18 @@ def test_training_recovers_the_subspaces(factors, local):
     true, rng = true_model(factors, local), np.random.default_rng(4)
     groups, jfa = [drawn_group(rng, true, 6) for _ in range(300)], untrained(true)
     for _ in range(10):
-        jfa = jfa.maximise(jfa.expect(groups[:100]) + jfa.expect(groups[100:]))
+        jfa = jfa.maximise(sum_over(jfa.expect, [groups[:100], groups[100:]]))
     assert distance(jfa.channel, true.channel) < 0.15
     assert factors == "z" or distance(jfa.speaker, true.speaker) < 0.2
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda rows: rows[:, :-1], lambda rows: rows + np.float32([0, COMPONENTS, 0, 0, 0, 0])]
+)
+def test_statistics_of_another_model_are_refused(spoil):
+    jfa = true_model("z", local=False)
+    with pytest.raises(TdsvError, match="do not fit"):
+        jfa.extract([[spoil(rows) for rows in drawn_group(np.random.default_rng(0), jfa, 2)]])
 
 
 def test_a_component_that_nothing_visits_gets_no_loadings():

@@ -1,10 +1,12 @@
 """Each kernel against a slow, obvious twin."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import all_paths, random_cases
-from tdsv.kernels import cholesky, gaussians, posteriors, scalars, subspaces, viterbi
+from tdsv.errors import TdsvError
+from tdsv.kernels import cholesky, gaussians, posteriors, scalars, subspaces, vectors, viterbi
 
 
 def normal(rng, *shape):
@@ -126,6 +128,9 @@ def test_cholesky_factors_and_what_follows_from_them(rng):
     cholesky.factor_plus_identity(triangles, rank)
     assert_allclose(triangles, np.linalg.cholesky(precisions).mT[:, *upper], atol=1e-3)
     assert_allclose(cholesky.solve(triangles, means), np.vecdot(covariances, means[:, None]), atol=1e-4)
+    matrices = normal(rng, 3, rank, width := rng.integers(1, 40))
+    forms = (matrices.mT @ covariances @ matrices)[:, *np.triu_indices(width)]
+    assert_allclose(cholesky.quadratic_forms(triangles, matrices), forms, atol=2e-3)
     cholesky.second_moments(triangles, means)
     assert_allclose(triangles, (covariances + means[:, :, None] * means[:, None])[:, *upper], atol=1e-4)
 
@@ -136,3 +141,36 @@ def test_a_matrix_that_is_not_finite_spoils_none_of_its_neighbours():
     cholesky.factor_plus_identity(triangles, 20)
     cholesky.second_moments(triangles, means)
     assert_allclose(triangles[1], (np.linalg.inv(1 + np.eye(20)) + 1)[np.triu_indices(20)], atol=1e-5)
+
+
+@random_cases(10)
+def test_standard_sums(rng):
+    rows, means, scales, count = normal(rng, 9, 7), normal(rng, 3, 4), normal(rng, 3, 4), normal(rng, 9)
+    order, component = rng.permutation(9), rng.integers(3, size=9)
+    expected = (rows[order, 3:] - count[:, None] * means[component]) * scales[component]
+    assert_allclose(subspaces.standard_sums(rows, order, component, count, means, scales), expected, atol=1e-5)
+
+
+@random_cases(20)
+def test_unit_vector(rng):
+    held, centre, values = rng.random((3, 4)) < 0.3, normal(rng, 4, 5), normal(rng, 3, 4, 5)
+    rows, vector = np.column_stack([*np.nonzero(held), np.ones(held.sum()), values[held]]).astype("f4"), 0 * centre
+    for word in range(3):
+        assert vectors.unit_vector(rows, word, centre, vector) == held[word].any()
+        if held[word].any():
+            expected = values[word] * held[word, :, None] - centre
+            assert_allclose(vector, expected / np.linalg.norm(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize("row", [[0, 4, 1, 1, 1], [0, -1, 1, 1, 1], [0, 0, 1, 1]])
+def test_factors_of_another_system_are_refused(row):
+    with pytest.raises(TdsvError, match="do not fit"):
+        vectors.unit_vector(np.float32([row]), 0, *np.zeros((2, 4, 2), np.float32))
+
+
+@random_cases(10)
+def test_jdb_side(rng):
+    values, (mean, scales, weights), own = normal(rng, 3, 4, 5), normal(rng, 3, 4, 5), int(rng.integers(2))
+    expected = np.dstack([standard := (values - mean) * scales, np.ones((3, 4, 2))])
+    expected[..., 5 + own] = np.vecdot(standard**2, weights)
+    assert_allclose(vectors.jdb_side(values, mean, scales, weights, own), expected, atol=1e-4)

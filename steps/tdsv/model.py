@@ -85,10 +85,11 @@ class Model:
             return "m" if self.extras.gender_model.lean(takes) > 0 else "f"
         return self.extras.genders[0] if self.extras.genders else ""
 
-    def enroll(self, enrolments: Sequence[Enrolment], fold: int = FOLDS) -> list[Voiceprint]:
-        """`fold` is for speakers of dev, whom the training run scores without what it learned from them."""
+    def enroll(self, enrolments: Sequence[Enrolment], folds: Sequence[int] = ()) -> list[Voiceprint]:
+        """`folds` are for speakers of dev, whom the training run scores without what it learned from them."""
         prints = [
-            Voiceprint(item.gender, len(item.takes) == len(item.speaker_takes), {}, {}, fold) for item in enrolments
+            Voiceprint(item.gender, len(item.takes) == len(item.speaker_takes), {}, {}, fold)
+            for item, fold in zip(enrolments, folds or [FOLDS] * len(enrolments), strict=True)
         ]
         for name, system in self.settings.systems.items():
             for voiceprint, matrix in zip(prints, system.enroll(enrolments), strict=True):

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial, reduce
-from operator import add
-from typing import Any, Generic, Self, TypeVar
+from operator import iadd
+from typing import Any, Generic, Self, TypeVar, cast
+
+import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-MapJobs = Callable[[Callable[[Iterable[Any]], Any], Sequence[Any]], list[Any]]
-"""Calls the function on each of n shards, of which the k-th is blocks[k::n], and returns the n results."""
+MapJobs = Callable[[Callable[[Iterable[Any]], Any], Sequence[Any]], Iterable[Any]]
+"""Calls the function on each of n shards, of which the k-th is blocks[k::n], and gives the n results."""
 
 
 def in_process(function: Callable[[Iterable[T]], R], blocks: Sequence[T]) -> list[R]:
@@ -19,10 +21,16 @@ def in_process(function: Callable[[Iterable[T]], R], blocks: Sequence[T]) -> lis
 
 @dataclass
 class Accumulator:
-    """What an E-step returns: its fields add."""
+    """What an E-step returns. `sum_over` adds the fields, with arrays in float64 and in place, since they are large."""
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*(getattr(self, item.name) + getattr(other, item.name) for item in fields(self)))
+    def __radd__(self, zero: int) -> Self:
+        values = (getattr(self, item.name) for item in fields(self))
+        return type(self)(*(value.astype(float) if isinstance(value, np.ndarray) else zero + value for value in values))
+
+    def __iadd__(self, other: Self) -> Self:
+        for item in fields(self):
+            setattr(self, item.name, iadd(getattr(self, item.name), getattr(other, item.name)))
+        return self
 
 
 @dataclass(frozen=True)
@@ -33,15 +41,15 @@ class Workload(Generic[T]):
     map_jobs: MapJobs = field(default=in_process)
 
     def sum(self, function: Callable[[T], R]) -> R:
-        return reduce(add, self.map_jobs(partial(sum_over, function), self.blocks))
+        return reduce(iadd, self.map_jobs(partial(sum_over, function), self.blocks))
 
     def map(self, function: Callable[[T], R]) -> list[R]:
-        shards = self.map_jobs(partial(_map_over, function), self.blocks)
+        shards = list(self.map_jobs(partial(_map_over, function), self.blocks))
         return [shards[i % len(shards)][i // len(shards)] for i in range(len(self.blocks))]
 
 
 def sum_over(function: Callable[[T], R], items: Iterable[T]) -> R:
-    return reduce(add, map(function, items))
+    return cast(R, reduce(iadd, map(function, items), 0))
 
 
 def _map_over(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -7,6 +7,7 @@ import numpy as np
 from tdsv.backends.base import FOLDS, Backend, Pairs, PairsOfWord
 from tdsv.backends.logistic import balanced, fit_binary
 from tdsv.errors import TdsvError
+from tdsv.kernels.vectors import jdb_side
 from tdsv.parts import learned, setting
 from tdsv.workload import Accumulator, sum_over
 
@@ -31,12 +32,13 @@ class _Standardiser:
     mean: np.ndarray
     transform: np.ndarray
 
-    def __call__(self, vectors: np.ndarray, out: np.ndarray) -> None:
-        np.subtract(vectors, self.mean, out=out)
-        if len(self.mean) == 1:
-            out[:, 0] = out[:, 0] @ self.transform
-        else:
-            out *= self.transform
+    def side(self, vectors: np.ndarray, correlations: np.ndarray, own: int) -> np.ndarray:
+        """Standard coordinates, then two columns: this side's term of the ratio, and a 1 to pick up the other's."""
+        weights = -0.5 * correlations**2 / (1 - correlations**2)
+        if len(self.mean) > 1:
+            return jdb_side(vectors, self.mean, self.transform, weights, own)
+        turned = (vectors - self.mean)[:, 0] @ self.transform
+        return jdb_side(turned[:, None], np.zeros_like(weights), np.ones_like(weights), weights, own)
 
 
 @dataclass
@@ -67,21 +69,13 @@ class Jdb(Backend):
         self.correlations = correlations.clip(0, MOST_CORRELATION).astype(np.float32)
 
     def model_side(self, vectors: np.ndarray, word: int, folds: np.ndarray) -> np.ndarray:
-        side, rho = self._side(self.enrolment, vectors, own=-2), self.correlations
+        side, rho = self.enrolment.side(vectors, self.correlations, own=0), self.correlations
         side[..., :-2] *= rho / (1 - rho**2)
         side[..., -2] -= 0.5 * np.log1p(-(rho**2)).sum(axis=1)
         return side
 
     def test_side(self, vectors: np.ndarray) -> np.ndarray:
-        return self._side(self.test, vectors, own=-1)
-
-    def _side(self, standardise: _Standardiser, vectors: np.ndarray, own: int) -> np.ndarray:
-        """Standard coordinates, then this side's own term of the ratio and a 1 to pick up the other's."""
-        side, squares = np.empty((*vectors.shape[:2], vectors.shape[2] + 2), np.float32), self.correlations**2
-        standardise(vectors, side[..., :-2])
-        side[..., -2:] = 1
-        side[..., own] = np.vecdot(np.square(side[..., :-2]), -0.5 * squares / (1 - squares))
-        return side
+        return self.test.side(vectors, self.correlations, own=1)
 
     def _diagonal(self, ee: np.ndarray, tt: np.ndarray, et: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ee, tt, et = ((1 - self.shrinkage) * block + self.shrinkage * block.mean(axis=0) for block in (ee, tt, et))
@@ -169,4 +163,4 @@ def _pair_sums(pairs: Pairs) -> _PairSums:
         products(per_test, t, t),
         products(np.ones_like(per_model), e, partners),
     )
-    return _PairSums(int(pairs.targets.sum()), *(total.astype(np.float64) for total in sums))
+    return _PairSums(int(pairs.targets.sum()), *sums)

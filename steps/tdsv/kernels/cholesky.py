@@ -13,8 +13,9 @@ BLOCK = 6  # rows whose sums, with their operands, fill the sixteen registers of
 
 
 @kernel
-def _square(rank: int) -> np.ndarray:
-    return np.zeros((rank + BLOCK, (rank + BLOCK + LANES) // LANES * LANES), np.float32)
+def _room(rows: int, columns: int) -> np.ndarray:
+    """Zeros, with a margin for the last block of rows and the last lanes."""
+    return np.zeros((rows + BLOCK, (columns + BLOCK + LANES) // LANES * LANES), np.float32)
 
 
 @kernel
@@ -70,7 +71,7 @@ def _finish_row(upper: np.ndarray, target: np.ndarray, first: int, row: int, col
 @kernel
 def factor_plus_identity(triangles: np.ndarray, rank: int) -> None:
     """Replace each positive semi-definite A by R, where R'R = I + A."""
-    upper = _square(rank)
+    upper = _room(rank, rank)
     for triangle in triangles:
         _unpack(triangle, rank, upper)
         for first in range(0, rank, BLOCK):
@@ -88,26 +89,57 @@ def factor_plus_identity(triangles: np.ndarray, rank: int) -> None:
 
 
 @kernel
+def _substitute(upper: np.ndarray, rank: int, target: np.ndarray, width: int, triangular: bool) -> None:
+    """Multiply the target by inverse(R'). The zeros of a lower `triangular` one are skipped."""
+    for first in range(0, rank, BLOCK):
+        for column in range(0, first if triangular else width, LANES):
+            _subtract_earlier(upper, target, first, column, column if triangular else 0)
+        for row in range(first, min(first + BLOCK, rank)):
+            _finish_row(upper, target, first, row, range(0, row + 1 if triangular else width, LANES), upper[row, row])
+
+
+@kernel
+def _gram(matrix: np.ndarray, rows: int, width: int, triangular: bool, square: np.ndarray) -> None:
+    """The upper triangle of the matrix's transpose times itself."""
+    for first in range(0, width, BLOCK):
+        for column in range(first // LANES * LANES, width, LANES):
+            start = max(first, column) if triangular else 0
+            for i, sums in enumerate(_product(matrix, first, matrix, column, start, rows)):
+                store(square, first + i, column, sums)
+
+
+@kernel
 def second_moments(triangles: np.ndarray, means: np.ndarray) -> None:
     """Replace each factor R by inverse(R'R) + mean mean', which is W'W if W is inverse(R') with the mean under it."""
     rank = means.shape[1]
-    upper, stacked = _square(rank), _square(rank)
+    upper, stacked = _room(rank, rank), _room(rank, rank)
     for n in range(len(means)):
         _unpack(triangles[n], rank, upper)
-        stacked.reshape(-1)[:] = 0
-        for first in range(0, rank, BLOCK):
-            for column in range(0, first, LANES):
-                _subtract_earlier(upper, stacked, first, column, column)
-            for row in range(first, min(first + BLOCK, rank)):
-                stacked[row, row] = 1
-                _finish_row(upper, stacked, first, row, range(0, row + 1, LANES), upper[row, row])
+        stacked.fill(0)
+        for j in range(rank):
+            stacked[j, j] = 1
+        _substitute(upper, rank, stacked, rank, True)
         for j in range(rank):
             stacked[rank, j] = means[n, j]
-        for first in range(0, rank, BLOCK):
-            for column in range(first // LANES * LANES, rank, LANES):
-                for i, sums in enumerate(_product(stacked, first, stacked, column, max(first, column), rank + 1)):
-                    store(upper, first + i, column, sums)
+        _gram(stacked, rank + 1, rank, True, upper)
         _pack(upper, rank, triangles[n])
+
+
+@kernel
+def quadratic_forms(triangles: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """C' inverse(R'R) C, packed, for each factor R and each C of matrices: (n, rank, width)."""
+    count, rank, width = matrices.shape
+    upper, whitened, square = _room(rank, rank), _room(rank, width), _room(width, width)
+    forms = np.empty((count, width * (width + 1) // 2), np.float32)
+    for n in range(count):
+        _unpack(triangles[n], rank, upper)
+        for i in range(rank):
+            for j in range(width):
+                whitened[i, j] = matrices[n, i, j]
+        _substitute(upper, rank, whitened, width, False)
+        _gram(whitened, rank, width, False, square)
+        _pack(square, width, forms[n])
+    return forms
 
 
 @kernel

@@ -68,3 +68,17 @@ def correlate(ties: Ties, values: np.ndarray, factors: np.ndarray) -> np.ndarray
         if ties.bounds[c + 1] > ties.bounds[c]:
             np.dot(values[ties.bounds[c] : ties.bounds[c + 1]].T, _pooled(ties, c, factors), sums[c])
     return sums
+
+
+@kernel
+def standard_sums(
+    rows: np.ndarray, order: np.ndarray, component: np.ndarray, count: np.ndarray, means: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    """The sums that end rows[order[i]], less count[i] times the mean of component[i], and times its scales."""
+    sums = np.empty((len(order), means.shape[1]), np.float32)
+    for i in range(len(order)):
+        total, values, frames = sums[i], rows[order[i], rows.shape[1] - means.shape[1] :], count[i]
+        mean, scale = means[component[i]], scales[component[i]]
+        for d in range(len(total)):
+            total[d] = (values[d] - frames * mean[d]) * scale[d]
+    return sums

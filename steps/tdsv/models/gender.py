@@ -29,7 +29,7 @@ class GenderModel:
             return None
         frames = [np.vstack([item.speech()[:1000] for item in sample]) for sample in samples]
         shared = grow(np.random.default_rng(0).permutation(np.vstack(frames)), COMPONENTS)
-        male, female = (shared.adapt_means(shared.expect(own), RELEVANCE) for own in frames)
+        male, female = (shared.adapt_means(shared.expect([own]), RELEVANCE) for own in frames)
         speakers = grouped([*samples[0], *samples[1]], lambda item: item.speaker).values()
         leans = [[cls(male, female, 0).lean([item]) for item in own] for own in speakers if len(own) > 1]
         return cls(male, female, float(np.sqrt(np.mean([np.var(own, ddof=1) for own in leans]))) if leans else 0.0)

@@ -6,15 +6,18 @@ set for the group (global, equations 4 and 7) or one a word (local, equations 5 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from tdsv.kernels.cholesky import solve
-from tdsv.kernels.gaussians import sum_by_cell
-from tdsv.kernels.subspaces import Ties, expand, project
+from tdsv.errors import TdsvError
+from tdsv.kernels.cholesky import quadratic_forms, solve
+from tdsv.kernels.gaussians import add_by_cell
+from tdsv.kernels.subspaces import Ties, expand, project, standard_sums
 from tdsv.models.gmm import Gmm
 from tdsv.models.statistics import COMPONENT, COUNT, VALUES, WORD
 from tdsv.models.subspace import Subspace, SubspaceSums
+from tdsv.tiling import renumbered
 from tdsv.workload import Accumulator
 
 Group = Sequence[np.ndarray]  # the statistics of utterances that share their speaker factors
@@ -43,7 +46,7 @@ class Jfa:
         z has a row for each visited component, and is zero elsewhere. y has one row a word, under component 0.
         """
         batch = _Batch(self, groups)
-        if self.speaker is None and all(len(group) == 1 for group in groups):
+        if all(len(group) == 1 for group in groups):
             x = self._lone_channels(batch)
         else:
             x = self._coupled_channels(batch, self.channel.precisions(batch.utterance_counts()), EXTRACTION_TOLERANCE)
@@ -65,7 +68,8 @@ class Jfa:
         x = self._coupled_channels(batch, precisions, TRAINING_TOLERANCE)
         residuals = batch.cell_sums - expand(self.channel.loadings, batch.pooled, x)
         factors, offsets = self._speaker_given(batch, residuals)
-        row_residuals = batch.row_sums - batch.row_counts[:, None] * offsets[batch.row_cell]
+        row_residuals = batch.row_sums  # which nothing needs after this
+        add_by_cell(np.arange(len(row_residuals)), batch.row_cell, -batch.row_counts, offsets, row_residuals)
         channel = self.channel.expect(counts, precisions, x, batch.by_utterance, row_residuals)
         if self.speaker is None:
             return JfaSums(channel, 0)
@@ -95,9 +99,20 @@ class Jfa:
         return projections - self._explained(batch, batch.cell_sums)
 
     def _lone_channels(self, batch: "_Batch") -> np.ndarray:
-        """x for utterances that share z with no other: z integrates out, and damps each count."""
-        damping = self.relevance / (batch.cell_counts[batch.row_cell] + self.relevance)
-        return solve(self.channel.precisions(batch.utterance_counts(damping)), self._targets(batch))
+        """x for utterances that share no speaker factors, which then integrate out in closed form."""
+        if self.speaker is None:  # z damps each count
+            damping = self.relevance / (batch.cell_counts[batch.row_cell] + self.relevance)
+            return solve(self.channel.precisions(batch.utterance_counts(damping)), self._targets(batch))
+        crosses = np.tensordot(batch.unit_counts, self._crosses, 1)
+        by_unit = quadratic_forms(batch.unit_precisions, crosses)
+        explained = _sums_by(batch.unit_group, by_unit, len(batch.utterance_group))
+        return solve(self.channel.precisions(batch.utterance_counts(), explained), self._targets(batch))
+
+    @cached_property
+    def _crosses(self) -> np.ndarray:
+        """V_c' U_c: (components, speaker rank, channel rank)."""
+        assert self.speaker
+        return self.speaker.loadings.mT @ self.channel.loadings
 
     def _coupled_channels(self, batch: "_Batch", precisions: np.ndarray, tolerance: float) -> np.ndarray:
         """x for all utterances jointly, with the speaker factors integrated out."""
@@ -141,6 +156,12 @@ def _conjugate_gradients(
     return x
 
 
+def _sums_by(owner: np.ndarray, rows: np.ndarray, owners: int) -> np.ndarray:
+    sums = np.zeros((owners, rows.shape[1]), np.float32)
+    add_by_cell(owner, np.arange(len(rows)), np.ones(len(rows), np.float32), rows, sums)
+    return sums
+
+
 class _Batch:
     """Many groups' statistics, centred, whitened and sorted by component.
 
@@ -155,28 +176,27 @@ class _Batch:
         rows = np.concatenate(utterances)
         utterance = np.repeat(np.arange(len(utterances)), [len(statistics) for statistics in utterances])
         word, component = rows[:, WORD].astype(np.int64) * jfa.local, rows[:, COMPONENT].astype(np.int64)
+        if (
+            rows[:, VALUES].shape[1] != jfa.gmm.means.shape[1]
+            or ((component < 0) | (component >= self.components)).any()
+        ):
+            raise TdsvError("the statistics do not fit their collector's components and dimension; run from --stage 4")
         words = word.max(initial=0) + 1
-        units, unit = np.unique(self.utterance_group[utterance] * words + word, return_inverse=True)
+        units, unit = renumbered(self.utterance_group[utterance] * words + word)
         self.unit_group, self.unit_word = np.divmod(units, words)
 
-        order = np.argsort(component * len(units) + unit, kind="stable")
-        rows, unit, self.row_utterance, self.row_component = (
-            rows[order],
-            unit[order],
-            utterance[order],
-            component[order],
-        )
-        self.row_counts = rows[:, COUNT].copy()
-        self.row_sums = jfa.gmm.means.astype(np.float32)[self.row_component]
-        self.row_sums *= -self.row_counts[:, None]
-        self.row_sums += rows[:, VALUES]
-        self.row_sums *= (jfa.gmm.variances**-0.5).astype(np.float32)[self.row_component]
+        # Radix sorts, since the keys are small.
+        order = np.lexsort([key.astype(np.min_scalar_type(key.max(initial=0))) for key in (unit, component)])
+        unit, self.row_utterance, self.row_component = unit[order].astype(np.int64), utterance[order], component[order]
+        self.row_counts = rows[order, COUNT]
+        means, scales = jfa.gmm.means.astype(np.float32), (jfa.gmm.variances**-0.5).astype(np.float32)
+        self.row_sums = standard_sums(rows, order, self.row_component, self.row_counts, means, scales)
 
         opens_cell = np.diff(self.row_component * len(units) + unit, prepend=-1) > 0
         first_rows, self.row_cell = np.flatnonzero(opens_cell), np.cumsum(opens_cell) - 1
         self.cell_unit, self.cell_component = unit[first_rows], self.row_component[first_rows]
         self.cell_counts = np.bincount(self.row_cell, self.row_counts).astype(np.float32)
-        self.cell_sums = sum_by_cell(self.row_cell, np.arange(len(rows)), np.ones(len(rows), "f4"), self.row_sums)[2]
+        self.cell_sums = _sums_by(self.row_cell, self.row_sums, len(first_rows))
 
         self.by_utterance = self._one_to_one(self.row_component, self.row_utterance)
         self.by_unit = self._one_to_one(self.cell_component, self.cell_unit)

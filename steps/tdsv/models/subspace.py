@@ -48,9 +48,11 @@ class Subspace:
     def __getstate__(self) -> dict[str, np.ndarray]:
         return {"loadings": self.loadings}  # the cache is quicker to compute than to send to a job
 
-    def precisions(self, counts: np.ndarray) -> np.ndarray:
-        """Packed Cholesky factors of I + sum of N_c U_c' U_c, for counts: (factors, components)."""
+    def precisions(self, counts: np.ndarray, explained: np.ndarray | None = None) -> np.ndarray:
+        """Packed Cholesky factors of I + sum of N_c U_c' U_c, less `explained`, for counts: (factors, components)."""
         triangles = counts @ self._grams
+        if explained is not None:
+            triangles -= explained
         factor_plus_identity(triangles, self.rank)
         return triangles
 
@@ -59,12 +61,8 @@ class Subspace:
     ) -> SubspaceSums:
         """Accumulators from the factors' posteriors. `precisions` is overwritten."""
         second_moments(precisions, means)
-        return SubspaceSums(
-            correlate(ties, residuals, means).astype(np.float64),
-            (counts.T @ precisions).astype(np.float64),
-            precisions.sum(axis=0, dtype=np.float64),
-            len(means),
-        )
+        cross, second = correlate(ties, residuals, means), precisions.sum(axis=0, dtype=np.float64)
+        return SubspaceSums(cross, counts.T @ precisions, second, len(means))
 
     def maximise(self, sums: SubspaceSums) -> "Subspace":
         """The M-step, then minimum divergence: rescale so that the factors' second moment is the identity."""

@@ -5,7 +5,7 @@ import pickle
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,10 +28,12 @@ class Jobs:
     utterances: int = 0
     rounds: int = 0
 
-    def __call__(self, function: Callable[[Iterable[Any]], Any], blocks: Sequence[Any]) -> list[Any]:
+    def __call__(self, function: Callable[[Iterable[Any]], Any], blocks: Sequence[Any]) -> Iterator[Any]:
+        """The results are read one at a time, so that a sum over many jobs takes no more memory than one over two."""
         count = min(self.nj or _suitable_jobs(self.utterances, self.cmd), len(blocks))
         if count <= 1:
-            return [function(_with_progress(blocks, self.name))]
+            yield function(_with_progress(blocks, self.name))
+            return
         self.rounds += 1
         self.log.mkdir(parents=True, exist_ok=True)
         # A folder of its own, so that a job left over from a killed run cannot answer for this one.
@@ -48,7 +50,12 @@ class Jobs:
             outputs = [Path(folder, f"{job + 1}.out") for job in range(count)]
             if status or not {output.name for output in outputs} <= set(os.listdir(folder)):
                 raise TdsvError(f"a job of {self.name} failed; see {logs.replace(index, '*')}")
-            return [pickle.loads(output.read_bytes()) for output in outputs]
+            yield from map(unpickled, outputs)
+
+
+def unpickled(path: Path) -> Any:
+    with path.open("rb") as stream:
+        return pickle.load(stream)
 
 
 def _suitable_jobs(utterances: int, cmd: str) -> int:

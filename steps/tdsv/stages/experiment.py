@@ -110,9 +110,9 @@ class Experiment:
     def write_archives(self, scps: Iterable[str], blocks: Sequence[T], produce: Callable[[T], Entries]) -> None:
         """Write the entries that the blocks produce, in jobs: an ark a job, and then each scp, sorted."""
         wanted = [scp for scp in scps if not self.supplied(scp)]
-        shards = (
-            self.map_jobs(partial(_write_arks, self.root, wanted, produce), list(enumerate(blocks))) if wanted else []
-        )
+        if not wanted:
+            return
+        shards = list(self.map_jobs(partial(_write_arks, self.root, wanted, produce), list(enumerate(blocks))))
         for scp in wanted:
             lines = (line for shard in shards for line in shard.get(scp, ()))
             write_scp(self.root / scp, sorted(lines, key=lambda line: line.partition(" ")[0]))

@@ -108,17 +108,20 @@ def _prove(exp: Experiment, model: Model) -> None:
             raise TdsvError(f"the run used audio that the model would reject ({faults[0]}); was a step swapped?")
         return utterances
 
+    def again(enrolment: Enrolment) -> Enrolment:
+        takes = heard([take.key for take in enrolment.speaker_takes])
+        return Enrolment("", [takes[take.key] for take in enrolment.takes], list(takes.values()), enrolment.gender)
+
     names = [name for system, names in settings.system_scores.items() for name in names]
     stored = {name: part.read(paths.scores("dev", name), 8) for name in (*names, *settings.tree["fusions"])}
-    for enrolment in spread([item for item in view(exp, "dev").enrolments() if item.key in listed], PROOF_MODELS):
+    chosen = spread([item for item in view(exp, "dev").enrolments() if item.key in listed], PROOF_MODELS)
+    prints = model.enroll([*map(again, chosen)], [dev_folds(exp)[data.speaker_of(item.key)] for item in chosen])
+    for enrolment, voiceprint in zip(chosen, prints, strict=True):
         own = np.flatnonzero((trials.model == listed[enrolment.key]) & part.usable)
         genuine = trials.kind[own] == GENUINE
         rows = [*spread(own[genuine].tolist(), PROOF_TESTS), *spread(own[~genuine].tolist(), PROOF_TESTS)]
-        takes = heard([take.key for take in enrolment.speaker_takes])
-        again = Enrolment("", [takes[take.key] for take in enrolment.takes], list(takes.values()), enrolment.gender)
         tests = [heard([key])[key] for key in (trials.tests[trials.test[row]] for row in rows)]
-        prints = model.enroll([again], fold=dev_folds(exp)[data.speaker_of(enrolment.key)])
-        scores = model.score(prints, tests, np.zeros(len(rows), int), np.arange(len(rows))) if rows else {}
+        scores = model.score([voiceprint], tests, np.zeros(len(rows), int), np.arange(len(rows))) if rows else {}
         for name, values in scores.items():
             gaps = np.abs(values - stored[name][rows])
             if not (gaps <= TOLERANCE * (1 + np.abs(values) / 10)).all():

@@ -10,6 +10,7 @@ import numpy as np
 
 from tdsv.backends.base import Backend, Pairs
 from tdsv.backends.jdb import Jdb
+from tdsv.kernels.vectors import unit_vector
 from tdsv.models.gmm import Gmm
 from tdsv.models.jfa import Jfa, JfaSums
 from tdsv.models.statistics import COMPONENT, VALUES, WORD
@@ -22,7 +23,7 @@ from tdsv.workload import batches, grouped
 log = logging.getLogger(__name__)
 
 BLOCK = 600  # utterances, in whole speakers
-EXTRACTED_AT_ONCE = 64
+EXTRACTED_AT_ONCE = 128
 UTTERANCES_A_RANK, CLASSES_A_RANK = 8, 2  # with less data the ranks shrink
 
 
@@ -132,13 +133,11 @@ class JfaSystem(System):
 
     def _vectors(self, items: Sequence[Enrolled | Probe], word: int) -> tuple[np.ndarray, np.ndarray]:
         """The items that hold the word, and their dense vectors: centred, then of unit length (III-C)."""
-        rows = [item.matrix[slice(*np.searchsorted(item.matrix[:, WORD], [word, word + 1]))] for item in items]
-        holders = np.flatnonzero([len(block) for block in rows])
-        vectors = np.repeat(-self.centres[word][None], len(holders), axis=0)
-        for vector, holder in zip(vectors, holders, strict=True):
-            vector[rows[holder][:, COMPONENT].astype(int)] += rows[holder][:, VALUES]
-            vector *= 1 / (np.linalg.norm(vector) + np.float32(1e-12))
-        return holders, vectors
+        vectors, holders = np.empty((len(items), *self.centres.shape[1:]), np.float32), list[int]()
+        for number, item in enumerate(items):
+            if unit_vector(item.matrix, word, self.centres[word], vectors[len(holders)]):
+                holders.append(number)
+        return np.array(holders, int), vectors[: len(holders)]
 
     def _pairs(self, panels: Sequence[Panel], word: int) -> Iterator[Pairs]:
         for panel in panels:

@@ -124,6 +124,6 @@ class PromptCheck(System):
         def scatter(utterance: Utterance) -> _Scatter:
             frames, path = self._spliced(utterance), self.hmm.align(utterance)
             spoken = frames[path != SILENCE]
-            return _Scatter(self._sums(frames, path), (spoken.T @ spoken).astype(np.float64))
+            return _Scatter(self._sums(frames, path), spoken.T @ spoken)
 
         return sum_over(scatter, utterances)
