@@ -2,48 +2,57 @@
 """Time each step beside Kaldi's programs: the same audio and model sizes, one thread each, in CPU seconds.
 
 Start-up is included. Each row checks that both sides did the same work, and the run fails if they did not.
-Prints a Markdown table. Source path.sh first, and leave the machine otherwise idle: it takes about ten minutes.
+The last two parts compare whole runs of ours: two jobs, the default settings, and a tenth of the speakers.
+Prints Markdown tables. Source path.sh first, and leave the machine otherwise idle: it takes about twenty minutes.
 """
 
 import argparse
 import subprocess
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tdsv.errors import plain_errors
 
-PARTS = "plp", "mfcc", "system", "ubm512", "vectors", "hilam"
+PARTS = "plp", "mfcc", "system", "ubm512", "vectors", "hilam", "digit-runs", "phrase-runs"
+LEAST_SPEAKERS = 12
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("kaldi_bin", type=Path, help="the folder of Kaldi's programs")
 parser.add_argument("out", type=Path, help="a scratch folder")
-parser.add_argument("--speakers", default="45", help="of the generated corpora, which have RSR2015's shape")
+parser.add_argument("--speakers", type=int, default=60, help="of the generated corpora; 300 is RSR2015's size")
+parser.add_argument("--components", type=int, default=128, help="of the digit UBM, in `system` and `digit-runs`")
 parser.add_argument("--data", type=Path, help="a digit corpus of whole 8 kHz WAV files, in place of the generated one")
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 arguments = parser.parse_args()
 with plain_errors():
-    from tdsv.benchmark import digits, scoring
-    from tdsv.benchmark.bench import Bench
+    from tdsv.benchmark import digits, runs, scoring
+    from tdsv.benchmark.bench import Bench, Result
 
     bench = Bench(arguments.kaldi_bin.resolve(), Path(__file__).resolve().parents[1], arguments.out.resolve())
     bench.folder.mkdir(parents=True, exist_ok=True)
 
-    def corpus(task: str) -> Path:
-        if task == "digits" and arguments.data:
+    def corpus(task: str, tenth: bool = False) -> Path:
+        if task == "digits" and arguments.data and not tenth:
             return arguments.data.resolve()
-        folder = bench.folder / f"{task}-{arguments.speakers}"
-        shape = ["--task", task, "--shape", "rsr2015", "--speakers", arguments.speakers]
+        speakers = max(arguments.speakers // 10, LEAST_SPEAKERS) if tenth else arguments.speakers
+        folder = bench.folder / f"{task}-{speakers}"
+        shape = ["--task", task, "--shape", "rsr2015", "--speakers", str(speakers)]
         subprocess.run([bench.recipe / "local/synthetic.py", folder, *shape], check=True, stdout=subprocess.DEVNULL)
         return folder
 
-    comparisons = {
+    comparisons: dict[str, Callable[[], Iterator[Result | runs.Run]]] = {
         "plp": lambda: digits.features(bench, corpus("digits"), "plp"),
         "mfcc": lambda: digits.features(bench, corpus("digits"), "mfcc"),
-        "system": lambda: digits.system(bench, corpus("digits"), 128, whole=True),
+        "system": lambda: digits.system(bench, corpus("digits"), arguments.components, whole=True),
         "ubm512": lambda: digits.system(bench, corpus("digits"), 512, whole=False),
         "vectors": lambda: scoring.vectors(bench),
         "hilam": lambda: scoring.hilam(bench, corpus("passphrase")),
+        "digit-runs": lambda: runs.digits(bench, corpus("digits"), corpus("digits", tenth=True), arguments.components),
+        "phrase-runs": lambda: runs.passphrases(bench, corpus("passphrase"), corpus("passphrase", tenth=True)),
     }
-    print("| Work | Kaldi, s | tdsv, s | Times faster | Check |\n|---|--:|--:|--:|---|")
+    heading = ""
     for part in arguments.only:
-        for result in comparisons[part]():
-            print(result, flush=True)
+        for row in comparisons[part]():
+            if heading != row.HEADING:
+                print(f"\n{(heading := row.HEADING)}")
+            print(row, flush=True)

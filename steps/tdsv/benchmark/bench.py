@@ -11,9 +11,13 @@ from pathlib import Path
 from tdsv.errors import TdsvError
 from tdsv.stages.experiment import Experiment
 
+SHORT, REPEATS = 10, 3  # a command of fewer seconds is timed so often, and its best time counts
+
 
 @dataclass(frozen=True)
 class Result:
+    HEADING = "| Work | Kaldi, s | tdsv, s | Times faster | Check |\n|---|--:|--:|--:|---|"
+
     work: str
     kaldi: float
     ours: float
@@ -33,23 +37,25 @@ class Bench:
 
     def shell(self, *commands: str) -> float:
         """Kaldi's side."""
-        return sum(self._seconds(["bash", "-o", "pipefail", "-c", command]) for command in commands)
+        return sum(self._best(["bash", "-o", "pipefail", "-c", command]) for command in commands)
 
     def steps(self, exp: Experiment, *scripts: str) -> float:
         """Our side: step scripts, each alone and in one job."""
-        return sum(
-            self._seconds([str(self.recipe / "steps" / script), str(exp.root), "--nj", "1"]) for script in scripts
-        )
+        return sum(self._best([str(self.recipe / "steps" / script), str(exp.root), "--nj", "1"]) for script in scripts)
 
     def task(self, name: str, *arguments: object) -> float:
         """Our side, where the recipe spreads the work over several steps: a function of `tasks`, alone."""
-        return self._seconds([sys.executable, "-m", "tdsv.benchmark.tasks", name, *map(str, arguments)])
+        return self._best([sys.executable, "-m", "tdsv.benchmark.tasks", name, *map(str, arguments)])
 
     def run(self, name: str, data: Path, *options: str) -> tuple[Experiment, float]:
-        """run.sh with the papers' settings, from stage 0, in one job."""
+        """run.sh from stage 0, with the papers' settings and in one job unless the options differ."""
         common = ["--config", "conf/paper.yaml", "--stage", "0", "--nj", "1", "--data", str(data), "--exp", name]
         seconds = self._seconds([str(self.recipe / "run.sh"), *common, *options])
         return Experiment(self.folder / name), seconds
+
+    def _best(self, command: list[str]) -> float:
+        first = self._seconds(command)
+        return min([first, *(self._seconds(command) for _ in range(REPEATS - 1) if first < SHORT)])
 
     def _seconds(self, command: list[str]) -> float:
         environment = os.environ | {"PATH": f"{os.environ['PATH']}{os.pathsep}{self.kaldi_bin}"}

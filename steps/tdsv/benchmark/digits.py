@@ -2,22 +2,28 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from shlex import quote
 
 import numpy as np
 
 from tdsv.benchmark.bench import Bench, Result, require
+from tdsv.benchmark.runs import FRAMES_PER_HOUR, cost_of
 from tdsv.io.archives import Archive, write_archive
 from tdsv.io.dubm import read_dubm
 from tdsv.io.tables import write_tables
 from tdsv.models.gmm import Gmm
+from tdsv.models.statistics import COMPONENT, COUNT
 from tdsv.stages import paths
 from tdsv.stages.experiment import Experiment
 from tdsv.stages.stored import view
+from tdsv.utterance import MAIN
+from tdsv.workload import spread
 
 SETS, PEER_SETS = ("train", "dev", "eval"), ("train", "eval")  # Kaldi's system has no use for dev
 RANK, PASSES = 100, 5
+GET_POST = "gmm-global-get-post --n=20 --min-post=0.025"
 # The one system that does an i-vector extractor's work: a subspace on the UBM's statistics, and its factors.
 ONLY_Z_GLOBAL = (
     *("alignments=null", "statistics={tied: null, forced: null}"),
@@ -36,7 +42,9 @@ def features(bench: Bench, data: Path, kind: str) -> Iterator[Result]:
     reading = bench.task("read_speech", exp.root, sys.maxsize) - bench.task("read_speech", exp.root, 1)
     theirs, own = Archive(bench.folder / "eval.raw.scp"), exp.archive(paths.cepstra("eval"), 1)
     gap = max(np.abs(theirs[key] - own[key]).max() for key in own)
-    hours = sum(len(matrix) for name in SETS for matrix in exp.archive(paths.cepstra(name), 1).values()) / 360_000
+    hours = (
+        sum(len(matrix) for name in SETS for matrix in exp.archive(paths.cepstra(name), 1).values()) / FRAMES_PER_HOUR
+    )
     check = require(gap < 0.02, f"{hours:.1f} hours; cepstra differ by at most {gap:.1e}")
     yield Result(f"{kind.upper()} and VAD (stage 1)", raw, ours, check)
     yield Result(f"{kind.upper()}, VAD, deltas and normalisation", raw + deltas, ours + reading)
@@ -53,9 +61,9 @@ def system(bench: Bench, data: Path, components: int, whole: bool) -> Iterator[R
     yield ubm
     if not whole:
         return
-    get_post = "gmm-global-get-post --n=20 --min-post=0.025 final.dubm ark:{0}.frames ark:{0}.post"
-    posteriors = {name: bench.shell(get_post.format(name)) for name in SETS}
-    yield Result("Posteriors and statistics", sum(posteriors.values()), bench.steps(exp, "collect_statistics.py"))
+    posteriors = {name: bench.shell(f"{GET_POST} final.dubm ark:{name}.frames ark:{name}.post") for name in SETS}
+    ours = bench.steps(exp, "collect_statistics.py")
+    yield Result("Posteriors and statistics", sum(posteriors.values()), ours, _same_counts(bench, exp))
 
     extract = "ivector-extract --num-threads=1 final.ie ark:{0}.frames ark,s,cs:{0}.post ark:{0}.vectors"
     extractor, vectors = _kaldi_extractor(bench), {name: bench.shell(extract.format(name)) for name in SETS}
@@ -66,7 +74,8 @@ def system(bench: Bench, data: Path, components: int, whole: bool) -> Iterator[R
 
     peer = ubm.kaldi + extractor + _kaldi_plda(bench, exp)
     peer += sum(sum(_kaldi_features(bench, data, "plp", name)) + posteriors[name] + vectors[name] for name in PEER_SETS)
-    yield Result("The whole paper.yaml run, against one i-vector system", peer, bench.run("whole", data, *size)[1])
+    whole_run = cost_of(bench, data, "digits", *size).cpu
+    yield Result("The whole paper.yaml run, against one i-vector system", peer, whole_run)
 
 
 def _kaldi_features(bench: Bench, data: Path, kind: str, name: str) -> tuple[float, float]:
@@ -93,14 +102,32 @@ def _ubm(bench: Bench, exp: Experiment, components: int) -> Result:
     return Result(f"UBM training, {components} components", kaldi, ours, check)
 
 
+def _same_counts(bench: Bench, exp: Experiment) -> str:
+    """Under our UBM, Kaldi's posteriors must add up to the counts in our statistics."""
+    sample = view(exp, "eval").utterances(spread(view(exp, "eval").in_use, 50))
+    write_archive(bench.folder / "sample.frames", ((item.key, item.speech()) for item in sample))
+    bench.shell(f"{GET_POST} {quote(str(exp.root / paths.ubm(MAIN)))} ark:sample.frames ark,t:sample.post")
+    gap = frames = 0.0
+    for item, line in zip(sample, (bench.folder / "sample.post").read_text("utf-8").splitlines(), strict=True):
+        theirs = np.array([word for word in line.split()[1:] if word not in "[]"], float).reshape(-1, 2)
+        own = item.statistics("ubm")[:, [COMPONENT, COUNT]]
+        component, count = np.vstack([theirs, own * [1, -1]]).T
+        gap, frames = gap + np.abs(np.bincount(component.astype(int), count)).sum(), frames + own[:, 1].sum()
+    return require(gap < 0.01 * frames, f"counts differ by {100 * gap / frames:.2f}% of the frames")
+
+
 def _kaldi_extractor(bench: Bench) -> float:
-    accumulate = "ivector-extractor-acc-stats --num-threads=1 --update-variances=false final.ie"
-    one_pass = (
-        f"{accumulate} ark:train.frames ark,s,cs:train.post acc",
-        "ivector-extractor-est --num-threads=1 final.ie acc final.ie",
-    )
-    initialise = f"ivector-extractor-init --ivector-dim={RANK} --use-weights=false final.ubm final.ie"
-    return bench.shell("gmm-global-to-fgmm final.dubm final.ubm", initialise, *one_pass * PASSES)
+    commands = [
+        "gmm-global-to-fgmm final.dubm final.ubm",
+        f"ivector-extractor-init --ivector-dim={RANK} --use-weights=false final.ubm 0.ie",
+    ]
+    for before, after in pairwise([*range(PASSES), "final"]):
+        accumulate = f"ivector-extractor-acc-stats --num-threads=1 --update-variances=false {before}.ie"
+        commands += [
+            f"{accumulate} ark:train.frames ark,s,cs:train.post acc",
+            f"ivector-extractor-est --num-threads=1 {before}.ie acc {after}.ie",
+        ]
+    return bench.shell(*commands)
 
 
 def _kaldi_plda(bench: Bench, exp: Experiment) -> float:

@@ -6,39 +6,49 @@ A path takes one cell of every row. From row to row it advances one column, or n
 import numpy as np
 
 from tdsv.kernels import kernel
+from tdsv.kernels.lanes import LANES, larger, load, repeated, store
 
 MARGIN = 2  # columns before the first, which no path enters
 NEVER = np.float32(-1e30)
 
 
 @kernel
-def _warp(similarity: np.ndarray, penalty: np.float32, room: np.ndarray, path: np.ndarray) -> np.float32:
-    """Write each row's column to `path`, and return that path's total."""
-    rows, columns = similarity.shape
-    totals = room[: (rows + 1) * (MARGIN + columns)].reshape(rows + 1, MARGIN + columns)
-    totals[0, :], totals[:, 0], totals[:, 1] = 0, NEVER, NEVER
-    totals[0, 1] = 0
+def _room(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """For similarities and for totals. The last lanes spill over to the right, from where no path comes back."""
+    totals = np.zeros((rows + 1, MARGIN + columns + LANES), np.float32)
+    totals[:, 0], totals[1:, 1] = NEVER, NEVER
+    return np.zeros((rows, columns + LANES), np.float32), totals
+
+
+@kernel
+def _warp(similarity: np.ndarray, penalty: float, room: tuple[np.ndarray, np.ndarray], path: np.ndarray) -> np.float32:
+    """Write each row's column to `path`, and return that path's mean score a row."""
+    (rows, columns), (cells, totals), cost = similarity.shape, room, np.float32(penalty)
     for i in range(rows):
-        skip, step, stay, after = totals[i], totals[i, 1:], totals[i, 2:], totals[i + 1, MARGIN:]
         for j in range(columns):
-            after[j] = similarity[i, j] + max(step[j], max(stay[j], skip[j]) - penalty)
-    j = int(np.argmax(totals[rows, MARGIN:])) + MARGIN
-    total = totals[rows, j]
+            cells[i, j] = similarity[i, j]
+    for i in range(rows):
+        for j in range(0, columns, LANES):
+            skip, step, stay = load(totals, i, j), load(totals, i, j + 1), load(totals, i, j + MARGIN)
+            store(totals, i + 1, j + MARGIN, load(cells, i, j) + larger(step, larger(stay, skip) - repeated(cost)))
+    j = int(np.argmax(totals[rows, MARGIN : MARGIN + columns]))
+    total = totals[rows, MARGIN + j]
     for i in range(rows - 1, -1, -1):
-        path[i] = j - MARGIN
-        if totals[i, j - 1] >= max(totals[i, j], totals[i, j - 2]) - penalty:
+        path[i] = j
+        skipped, stepped = totals[i, np.uint64(j)], totals[i, np.uint64(j + 1)]
+        stayed = totals[i, np.uint64(j + MARGIN)]
+        if stepped >= max(stayed, skipped) - cost:
             j -= 1
-        elif totals[i, j - 2] > totals[i, j]:
+        elif skipped > stayed:
             j -= 2
-    return total
+    return total / np.float32(rows)
 
 
 @kernel
 def best_path(similarity: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:
     """Each row's column on the best path through (rows, columns), and the path's mean score a row."""
-    rows, columns = similarity.shape
-    room, path = np.empty((rows + 1) * (MARGIN + columns), np.float32), np.empty(rows, np.int64)
-    return path, _warp(similarity, np.float32(penalty), room, path) / rows
+    path = np.empty(len(similarity), np.int64)
+    return path, _warp(similarity, penalty, _room(*similarity.shape), path)
 
 
 @kernel
@@ -61,16 +71,12 @@ def two_way_scores(
     the mean over two paths, one through all of the model's frames and one through all of the test's.
     """
     longest, frames = (bounds[1:] - bounds[:-1]).max(), len(test)
-    room, turning = np.empty((longest + MARGIN) * (frames + MARGIN), np.float32), np.empty(longest * frames, np.float32)
+    room, turned_room = _room(longest, frames), _room(frames, longest)
     path, scores = np.empty(max(longest, frames), np.int64), np.empty((2, len(bounds) - 1), np.float32)
     for m in range(len(bounds) - 1):
         own, model = similarity[bounds[m] : bounds[m + 1]], models[bounds[m] : bounds[m + 1]]
-        turned = turning[: own.size].reshape(frames, len(own))
-        for j in range(frames):
-            for i in range(len(own)):
-                turned[j, i] = own[i, j]
-        scores[0, m] = _warp(own, np.float32(penalty), room, path) / len(own)
+        scores[0, m] = _warp(own, penalty, room, path)
         scores[1, m] = _mean_product(model, test, path)
-        scores[0, m] += _warp(turned, np.float32(penalty), room, path) / frames
+        scores[0, m] += _warp(own.T, penalty, turned_room, path)
         scores[1, m] += _mean_product(test, model, path)
     return scores / np.float32(2)

@@ -72,7 +72,7 @@ class Stored:
         if kind == "frames":
             return exp.settings.frontends[name].process(*self.cepstra_and_voicing(key, name))
         if kind == "speech":
-            return self._array("frames", name, key)[self._array("voiced", MAIN, key)]
+            return self._array("frames", name, key).compress(self._array("voiced", MAIN, key), axis=0)
         if kind == "statistics":
             return exp.archive(paths.statistics(self.name, name), 4)[key]
         if kind == "factors":
