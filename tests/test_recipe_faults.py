@@ -112,7 +112,7 @@ def test_em_in_seven_jobs_is_em_in_one(recipe, corpus, tmp_path):
     for jobs in 1, 7:
         recipe("--data", data, *options, "--exp", tmp_path / str(jobs), "--nj", jobs)
     for folder in ["ubm", "ali", "stats", "jfa"] if FULL else ["ubm"]:
-        assert list(tmp_path.glob(f"7/{folder}/log/*.2.2.log")) and not list(tmp_path.glob(f"1/{folder}/log/*.1.log"))
+        assert list(tmp_path.glob(f"7/{folder}/log/*.1.2.log")) and not list(tmp_path.glob(f"1/{folder}/log/*.1.log"))
     for one, seven in zip(*(read_dubm(tmp_path / f"{jobs}/ubm/final.dubm") for jobs in (1, 7)), strict=True):
         assert seven == pytest.approx(one, abs=1e-5)
     if FULL:

@@ -7,8 +7,8 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from tdsv.queues.lifetime import ENDING_SIGNALS, PARENT_CHECK_SECONDS, leave, watchdog
 
@@ -37,12 +37,19 @@ def end_with_parent() -> None:
 
 
 def call(command: Sequence[str]) -> int:
-    """Run a command and return its status. Neither it nor its descendants outlive this process."""
+    """Run a command and return its status."""
+    with started(command) as child:
+        return child.wait()
+
+
+@contextmanager
+def started(command: Sequence[str]) -> Iterator["subprocess.Popen[bytes]"]:
+    """Neither the command nor its descendants outlive the block, or this process."""
     with watchdog("kill -KILL 0") as group:
         # It inherits the lock, and so holds it for as long as it can write.
         child = subprocess.Popen(command, close_fds=False, process_group=group.pid)
         try:
-            return child.wait()
+            yield child
         except BaseException:
             os.killpg(group.pid, signal.SIGTERM)
             with suppress(subprocess.TimeoutExpired):

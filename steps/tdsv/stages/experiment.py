@@ -70,10 +70,11 @@ class Experiment:
     def trial_sets(self) -> list[str]:
         return [*self.calibration_sets, "eval"]
 
-    def use_jobs(self, nj: int | None, cmd: str | None, log: Path, name: str) -> None:
+    def use_jobs(self, nj: int | None, cmd: str | None, log: Path, name: str) -> Jobs:
         self._jobs = Jobs(nj or self.run["nj"], cmd or self.run["cmd"], log, name)
         self.map_jobs = self._jobs
         self.suit_jobs((read_json(self.root / "sets" / "corpus.json") or {}).get("utterances", 0))
+        return self._jobs
 
     def suit_jobs(self, utterances: int) -> None:
         """Say how large the data is, which sets the number of jobs unless the user did."""

@@ -3,7 +3,8 @@
 import logging
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -25,7 +26,7 @@ from tdsv.stages.stored import view
 from tdsv.stages.trial_view import trial_view
 from tdsv.trials import GENUINE
 from tdsv.utterance import Enrolment, Utterance
-from tdsv.workload import spread
+from tdsv.workload import grouped, spread
 
 log = logging.getLogger(__name__)
 PROOF_MODELS, PROOF_TESTS = 3, 2  # of each model's genuine trials, and as many of its others
@@ -37,13 +38,18 @@ def export_model(exp: Experiment) -> None:
     shutil.rmtree(exp.root / "model", ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=exp.root / "report", prefix=".model.") as scratch:
         folder = Path(scratch, "model")
-        try:
-            _write(exp, folder)
-            _prove(exp, Model(folder))
-        except TdsvError as error:
-            log.warning(f"no model was written: {error}")
+        if fault := _fault_in(_write, exp, folder) or _disproof(exp, folder):
+            log.warning(f"no model was written: {fault}")
         else:
             folder.rename(exp.root / "model")
+
+
+def _fault_in(work: Callable[..., None], *arguments: Any) -> str:
+    try:
+        work(*arguments)
+    except TdsvError as error:
+        return str(error)
+    return ""
 
 
 def _write(exp: Experiment, folder: Path) -> None:
@@ -96,10 +102,18 @@ def _cohorts(exp: Experiment, settings: Settings) -> tuple[dict[str, Cohort], di
     return cohorts, cohort_of, one_at_a_time
 
 
-def _prove(exp: Experiment, model: Model) -> None:
+def _disproof(exp: Experiment, folder: Path) -> str:
+    """What the first failed proof found. A gender's models go together, since they share a cohort."""
+    listed = set(exp.trials("dev").models)
+    chosen = spread([item for item in view(exp, "dev").enrolments() if item.key in listed], PROOF_MODELS)
+    by_gender = list(grouped(chosen, lambda item: item.gender).values())
+    return next(filter(None, exp.workload(by_gender).map(partial(_fault_in, _prove, exp, folder))), "")
+
+
+def _prove(exp: Experiment, folder: Path, chosen: Sequence[Enrolment]) -> None:
     """Enrol and score a few dev trials from their audio, and compare each system's scores with the run's."""
-    part, settings = trial_view(exp, "dev"), model.settings
-    trials, data, listed = part.trials, part.data, {name: number for number, name in enumerate(part.trials.models)}
+    part, model = trial_view(exp, "dev"), Model(folder)
+    settings, trials, data = model.settings, part.trials, part.data
 
     def heard(keys: Sequence[str]) -> dict[str, Utterance]:
         audio = {key: read_audio(data.sources[key], settings.audio.rate) for key in keys}
@@ -114,10 +128,9 @@ def _prove(exp: Experiment, model: Model) -> None:
 
     names = [name for system, names in settings.system_scores.items() for name in names]
     stored = {name: part.read(paths.scores("dev", name), 8) for name in (*names, *settings.tree["fusions"])}
-    chosen = spread([item for item in view(exp, "dev").enrolments() if item.key in listed], PROOF_MODELS)
     prints = model.enroll([*map(again, chosen)], [dev_folds(exp)[data.speaker_of(item.key)] for item in chosen])
     for enrolment, voiceprint in zip(chosen, prints, strict=True):
-        own = np.flatnonzero((trials.model == listed[enrolment.key]) & part.usable)
+        own = np.flatnonzero((trials.model == trials.models.index(enrolment.key)) & part.usable)
         genuine = trials.kind[own] == GENUINE
         rows = [*spread(own[genuine].tolist(), PROOF_TESTS), *spread(own[~genuine].tolist(), PROOF_TESTS)]
         tests = [heard([key])[key] for key in (trials.tests[trials.test[row]] for row in rows)]

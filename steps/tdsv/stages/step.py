@@ -34,8 +34,8 @@ def step(description: str | None, folder: str) -> Iterator[Experiment]:
         logs = exp.root / folder / "log"
         logs.mkdir(parents=True, exist_ok=True)
         _log_to(logs / f"{name}.log")
-        exp.use_jobs(arguments.nj, arguments.cmd, logs, name)
-        yield exp
+        with exp.use_jobs(arguments.nj, arguments.cmd, logs, name):
+            yield exp
 
 
 def _log_to(path: Path) -> None:

@@ -1,0 +1,69 @@
+"""Work that is spread through a queue wrapper, round after round."""
+
+import os
+import shlex
+import sys
+import tracemalloc
+from functools import partial
+from operator import call
+
+import numpy as np
+import pytest
+
+from tdsv.errors import TdsvError
+from tdsv.queues.local import ALL_AT_ONCE
+from tdsv.runner.jobs import Jobs
+from tdsv.workload import Workload
+from wrappers import ROOT, has_ended
+
+RUN = shlex.join([sys.executable, str(ROOT / "utils/run.py")])
+AT_ONCE = f"{RUN} --max-jobs-run 8"
+IN_TURN = {
+    "our own": f"{RUN} --max-jobs-run 1",
+    "a job a call of ours": shlex.join(["bash", "-ec", f'for k in 1 2; do {RUN} JOB=$k:$k "$@"; done']),
+    "a stranger's": shlex.join(["bash", "-ec", 'shift; for k in 1 2; do "${@//JOB/$k}"; done']),
+}
+
+
+@pytest.fixture(autouse=True)
+def library(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "steps"))
+
+
+def process_ids(jobs, blocks):
+    return Workload([os.getpid] * blocks, jobs).map(call)
+
+
+def test_local_jobs_stay_for_the_rounds_that_they_are_enough_for(tmp_path):
+    with Jobs(4, AT_ONCE, tmp_path, "step") as jobs:
+        three, two, again, four = (process_ids(jobs, blocks) for blocks in (3, 2, 3, 8))
+    assert (two, again) == (three[:2], three) and len({*three, *four}) == 7
+    assert all(map(has_ended, three + four))
+    assert {path.name for path in tmp_path.iterdir()} == {
+        f"step.{team}.{job + 1}.log" for team, size in ((1, 3), (2, 4)) for job in range(size)
+    }
+
+
+@pytest.mark.parametrize("wrapper", IN_TURN)
+def test_jobs_that_take_turns_leave_after_each_round(tmp_path, monkeypatch, wrapper):
+    monkeypatch.setenv(ALL_AT_ONCE, "2")  # as if the step itself were one of two jobs
+    with Jobs(2, IN_TURN[wrapper], tmp_path, "step") as jobs:
+        assert len({*process_ids(jobs, 2), *process_ids(jobs, 2)}) == 4
+
+
+def test_a_job_that_fails_in_a_later_round_ends_the_team(tmp_path):
+    refusal = pytest.raises(TdsvError, match=r"a job of step failed; see .*step\.1\.\*\.log")
+    with refusal, Jobs(2, AT_ONCE, tmp_path, "step") as jobs:
+        team = process_ids(jobs, 2)
+        Workload([os.getpid, partial(os._exit, 3)], jobs).map(call)
+    assert all(map(has_ended, team)) and not list(tmp_path.glob("jobs.*"))
+
+
+def test_a_sum_holds_few_of_its_jobs_results_at_once(tmp_path):
+    size = 2_000_000
+    with Jobs(8, AT_ONCE, tmp_path, "step") as jobs:
+        tracemalloc.start()
+        total = Workload([size] * 8, jobs).sum(np.ones)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert (total == 8).all() and peak < 5 * total.nbytes
