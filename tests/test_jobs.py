@@ -21,6 +21,7 @@ AT_ONCE = f"{RUN} --max-jobs-run 8"
 IN_TURN = {
     "our own": f"{RUN} --max-jobs-run 1",
     "a job a call of ours": shlex.join(["bash", "-ec", f'for k in 1 2; do {RUN} JOB=$k:$k "$@"; done']),
+    "ours, around a queue": shlex.join(["bash", "-c", f'{AT_ONCE} "$1" "$2" flock "${{2%/*}}" "${{@:3}}"', "bash"]),
     "a stranger's": shlex.join(["bash", "-ec", 'shift; for k in 1 2; do "${@//JOB/$k}"; done']),
 }
 
@@ -51,11 +52,12 @@ def test_jobs_that_take_turns_leave_after_each_round(tmp_path, monkeypatch, wrap
         assert len({*process_ids(jobs, 2), *process_ids(jobs, 2)}) == 4
 
 
-def test_a_job_that_fails_in_a_later_round_ends_the_team(tmp_path):
+@pytest.mark.parametrize("failure", [partial(os._exit, 3), sys.exit])
+def test_a_job_that_fails_in_a_later_round_ends_the_team(tmp_path, failure):
     refusal = pytest.raises(TdsvError, match=r"a job of step failed; see .*step\.1\.\*\.log")
     with refusal, Jobs(2, AT_ONCE, tmp_path, "step") as jobs:
         team = process_ids(jobs, 2)
-        Workload([os.getpid, partial(os._exit, 3)], jobs).map(call)
+        Workload([os.getpid, failure], jobs).map(call)
     assert all(map(has_ended, team)) and not list(tmp_path.glob("jobs.*"))
 
 

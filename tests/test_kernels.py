@@ -69,6 +69,12 @@ def test_sum_by_cell(rng):
     assert_allclose(sums, expected[visited], atol=1e-5)
 
 
+@pytest.mark.parametrize(("cell", "frame", "weights"), [([0, -1], [0, 1], 2), ([0, 1], [0, 2], 2), ([0, 1], [0, 1], 1)])
+def test_assignments_that_lead_outside_the_arrays_are_refused(cell, frame, weights):
+    with pytest.raises(TdsvError, match="assignments"):
+        gaussians.sum_by_cell(np.array(cell), np.array(frame), np.ones(weights, "f4"), np.ones((2, 3), "f4"))
+
+
 @random_cases(10)
 def test_adapted_ratios(rng):
     sizes = rng.permutation([0, 1, 40, 256, 600])

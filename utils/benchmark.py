@@ -2,13 +2,15 @@
 """Time each step beside Kaldi's programs: the same audio and model sizes, one thread each, in CPU seconds.
 
 Start-up is included. Each row checks that both sides did the same work, and the run fails if they did not.
-The last two parts compare whole runs of ours: two jobs, the default settings, and a tenth of the speakers.
+The last two parts compare whole runs of ours: two jobs, the default settings, and a tenth of the speakers (12 at least).
 Prints Markdown tables. Source path.sh first, and leave the machine otherwise idle: it takes about twenty minutes.
 """
 
 import argparse
 import subprocess
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from tdsv.errors import plain_errors
@@ -22,6 +24,12 @@ parser.add_argument("out", type=Path, help="a scratch folder")
 parser.add_argument("--speakers", type=int, default=60, help="of the generated corpora; 300 is RSR2015's size")
 parser.add_argument("--components", type=int, default=128, help="of the digit UBM, in `system` and `digit-runs`")
 parser.add_argument("--data", type=Path, help="a digit corpus of whole 8 kHz WAV files, in place of the generated one")
+parser.add_argument(
+    "--repeats",
+    type=int,
+    default=3,
+    help="of both sides of the short rows (features, posteriors, vectors); the best counts",
+)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 arguments = parser.parse_args()
 with plain_errors():
@@ -30,26 +38,31 @@ with plain_errors():
 
     bench = Bench(arguments.kaldi_bin.resolve(), Path(__file__).resolve().parents[1], arguments.out.resolve())
     bench.folder.mkdir(parents=True, exist_ok=True)
+    repeated = replace(bench, repeats=arguments.repeats)
 
-    def corpus(task: str, tenth: bool = False) -> Path:
-        if task == "digits" and arguments.data and not tenth:
+    tenth = max(arguments.speakers // 10, LEAST_SPEAKERS)
+
+    def corpus(task: str, speakers: int | None = None) -> Path:
+        if task == "digits" and arguments.data and not speakers:
             return arguments.data.resolve()
-        speakers = max(arguments.speakers // 10, LEAST_SPEAKERS) if tenth else arguments.speakers
+        speakers = speakers or arguments.speakers
         folder = bench.folder / f"{task}-{speakers}"
         shape = ["--task", task, "--shape", "rsr2015", "--speakers", str(speakers)]
         subprocess.run([bench.recipe / "local/synthetic.py", folder, *shape], check=True, stdout=subprocess.DEVNULL)
         return folder
 
     comparisons: dict[str, Callable[[], Iterator[Result | runs.Run]]] = {
-        "plp": lambda: digits.features(bench, corpus("digits"), "plp"),
-        "mfcc": lambda: digits.features(bench, corpus("digits"), "mfcc"),
-        "system": lambda: digits.system(bench, corpus("digits"), arguments.components, whole=True),
-        "ubm512": lambda: digits.system(bench, corpus("digits"), 512, whole=False),
-        "vectors": lambda: scoring.vectors(bench),
+        "plp": lambda: digits.features(repeated, corpus("digits"), "plp"),
+        "mfcc": lambda: digits.features(repeated, corpus("digits"), "mfcc"),
+        "system": lambda: digits.system(bench, repeated, corpus("digits"), arguments.components, whole=True),
+        "ubm512": lambda: digits.system(bench, repeated, corpus("digits"), 512, whole=False),
+        "vectors": lambda: scoring.vectors(repeated),
         "hilam": lambda: scoring.hilam(bench, corpus("passphrase")),
-        "digit-runs": lambda: runs.digits(bench, corpus("digits"), corpus("digits", tenth=True), arguments.components),
-        "phrase-runs": lambda: runs.passphrases(bench, corpus("passphrase"), corpus("passphrase", tenth=True)),
+        "digit-runs": lambda: runs.digits(bench, corpus("digits"), corpus("digits", tenth), arguments.components),
+        "phrase-runs": lambda: runs.passphrases(bench, corpus("passphrase"), corpus("passphrase", tenth)),
     }
+    for task, config in product(("digits", "passphrase"), ("conf/paper.yaml", "conf/default.yaml")):
+        bench.run("compiling", corpus(task, LEAST_SPEAKERS), "--task", task, "--config", config)  # so that no row pays
     heading = ""
     for part in arguments.only:
         for row in comparisons[part]():

@@ -11,8 +11,6 @@ from pathlib import Path
 from tdsv.errors import TdsvError
 from tdsv.stages.experiment import Experiment
 
-SHORT, REPEATS = 10, 3  # a command of fewer seconds is timed so often, and its best time counts
-
 
 @dataclass(frozen=True)
 class Result:
@@ -29,11 +27,12 @@ class Result:
 
 @dataclass(frozen=True)
 class Bench:
-    """Commands run in `folder`, so Kaldi's archives go by plain names."""
+    """Commands run in `folder`, so Kaldi's archives go by plain names. The best of `repeats` times counts."""
 
     kaldi_bin: Path
     recipe: Path
     folder: Path
+    repeats: int = 1
 
     def shell(self, *commands: str) -> float:
         """Kaldi's side."""
@@ -54,8 +53,7 @@ class Bench:
         return Experiment(self.folder / name), seconds
 
     def _best(self, command: list[str]) -> float:
-        first = self._seconds(command)
-        return min([first, *(self._seconds(command) for _ in range(REPEATS - 1) if first < SHORT)])
+        return min(self._seconds(command) for _ in range(self.repeats))
 
     def _seconds(self, command: list[str]) -> float:
         environment = os.environ | {"PATH": f"{os.environ['PATH']}{os.pathsep}{self.kaldi_bin}"}

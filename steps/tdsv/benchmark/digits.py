@@ -50,8 +50,8 @@ def features(bench: Bench, data: Path, kind: str) -> Iterator[Result]:
     yield Result(f"{kind.upper()}, VAD, deltas and normalisation", raw + deltas, ours + reading)
 
 
-def system(bench: Bench, data: Path, components: int, whole: bool) -> Iterator[Result]:
-    """The UBM alone, or with `whole` every step, and then the run as a whole."""
+def system(bench: Bench, repeated: Bench, data: Path, components: int, whole: bool) -> Iterator[Result]:
+    """The UBM alone, or with `whole` every step, and then the run as a whole. `repeated` times the short row."""
     size = "--set", f"ubm.components={components}"
     exp, _ = bench.run("z-global", data, "--stop-stage", "2", *size, *(f"--set={line}" for line in ONLY_Z_GLOBAL))
     for name in SETS:
@@ -61,8 +61,8 @@ def system(bench: Bench, data: Path, components: int, whole: bool) -> Iterator[R
     yield ubm
     if not whole:
         return
-    posteriors = {name: bench.shell(f"{GET_POST} final.dubm ark:{name}.frames ark:{name}.post") for name in SETS}
-    ours = bench.steps(exp, "collect_statistics.py")
+    posteriors = {name: repeated.shell(f"{GET_POST} final.dubm ark:{name}.frames ark:{name}.post") for name in SETS}
+    ours = repeated.steps(exp, "collect_statistics.py")
     yield Result("Posteriors and statistics", sum(posteriors.values()), ours, _same_counts(bench, exp))
 
     extract = "ivector-extract --num-threads=1 final.ie ark:{0}.frames ark,s,cs:{0}.post ark:{0}.vectors"

@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from tdsv.kernels import lowering
@@ -45,7 +46,7 @@ def dispatcher(function: Callable[..., Any]) -> Any:
     load_or_compile = compiled.compile
 
     def compile_in_turn(signature: Any) -> Any:
-        with cache.turn:
+        with global_compiler_lock, cache.turn:
             return load_or_compile(signature)
 
     compiled.compile = compile_in_turn

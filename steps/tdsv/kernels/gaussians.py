@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tdsv.errors import TdsvError
 from tdsv.kernels import kernel
 from tdsv.kernels.scalars import exp
 
@@ -48,6 +49,8 @@ def sum_by_cell(cell: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: n
     """The cells that are visited, in order, their total weights, and what `add_by_cell` gives for them."""
     cells = 0
     for i in range(len(cell)):
+        if not (len(cell) == len(frame) == len(weight) and cell[i] >= 0 and 0 <= frame[i] < len(rows)):
+            raise TdsvError("a collector's assignments differ in length, or name a cell or frame that is not there")
         cells = max(cells, cell[i] + 1)
     place, visited, count = np.zeros(cells, np.int64), np.empty(len(cell), np.int64), 0
     for i in range(len(cell)):

@@ -43,8 +43,7 @@ class TiedMixture(Aligner):
             previous, segmentations, sums = segmentations, [], np.zeros(self.gains.shape[::-1])
             for utterance, posteriors in zip(utterances, heard, strict=True):
                 ratios = self._ratios(posteriors)
-                flat_start = np.array(utterance.words)[equal_split(len(ratios), len(utterance.words))]
-                segmentations.append(_segment(ratios, utterance.words) if iteration else flat_start)
+                segmentations.append((_segment if iteration else _flat_start)(ratios, utterance.words))
                 shares = np.eye(len(self.gains), dtype=np.float32)[segmentations[-1]] / ratios
                 add_by_cell(posteriors.component, posteriors.frame, posteriors.weight, shares, sums)
             counts = self.gains * sums.T + WEIGHT_PRIOR * self.gmm.weights
@@ -66,7 +65,9 @@ class TiedMixture(Aligner):
         return pruned((self.gmm.densities(rows) + log_gains.take(own, axis=1) for rows, own in pairs), floor)
 
     def _hear(self, utterance: Utterance) -> Posteriors:
-        return self.gmm.posteriors(utterance.speech(self.frontend), LEAST_POSTERIOR)
+        """With small indices, since training keeps those of all its utterances."""
+        component, frame, weight, loglike = self.gmm.posteriors(utterance.speech(self.frontend), LEAST_POSTERIOR)
+        return Posteriors(component.astype(np.int32), frame.astype(np.int32), weight, loglike)
 
     def _hear_block(self, utterances: Sequence[Utterance]) -> list[Posteriors]:
         return [self._hear(utterance) for utterance in utterances]
@@ -76,6 +77,10 @@ class TiedMixture(Aligner):
         ratios = np.zeros((posteriors.frame.max() + 1, len(self.gains)), np.float32)
         add_by_cell(posteriors.frame, posteriors.component, posteriors.weight, self.gains.T.copy(), ratios)
         return ratios
+
+
+def _flat_start(ratios: np.ndarray, words: Sequence[int]) -> np.ndarray:
+    return np.array(words)[equal_split(len(ratios), len(words))]
 
 
 def _segment(ratios: np.ndarray, words: Sequence[int]) -> np.ndarray:

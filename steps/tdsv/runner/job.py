@@ -12,4 +12,7 @@ if __name__ == "__main__":
     collect_seldom()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with plain_errors():
-        serve(Path(sys.argv[1]), *sys.argv[2:])
+        try:
+            serve(Path(sys.argv[1]), *sys.argv[2:])
+        except SystemExit as early:  # with a status of 0, the step would go on waiting for this job
+            sys.exit(early.code or "error: the job exited before its work was done")

@@ -21,7 +21,8 @@ from tdsv.io.files import written_whole
 from tdsv.queues.local import ALL_AT_ONCE
 from tdsv.runner.children import started
 
-FUNCTION, STAYING, DISMISSED = "function", "staying", "dismissed"
+FUNCTION, STAYING, DISMISSED = "function", "{}.staying", "dismissed"
+GATHERING_SECONDS = 5  # a job that starts any later was queued after all, by a site's wrapper around ours
 
 
 class Team(ExitStack):
@@ -36,7 +37,8 @@ class Team(ExitStack):
         self._folder = Path(self.enter_context(scratch))
 
     def can_take(self, shards: int) -> bool:
-        return self._wrapper is not None and self._wrapper.poll() is None and shards <= self._size
+        running = self._wrapper is not None and self._wrapper.poll() is None
+        return running and shards <= self._size and not (self._folder / DISMISSED).exists()
 
     def work(self, function: Callable[[Any], Any], shards: Sequence[Any]) -> Iterator[Any]:
         """The results are read one at a time, so that a sum over many jobs takes no more memory than one over two."""
@@ -49,7 +51,7 @@ class Team(ExitStack):
         def answered() -> bool:
             return set(outputs) <= set(os.listdir(folder))
 
-        _wait_until(lambda: wrapper.poll() is not None or ((folder / STAYING).exists() and answered()))
+        _wait_until(lambda: wrapper.poll() is not None or ((folder / STAYING.format(1)).exists() and answered()))
         if wrapper.returncode or not answered():
             raise TdsvError(f"a job of {self._log.stem} failed; see {self._log}.*.log")
         for name in outputs:
@@ -78,17 +80,28 @@ def serve(folder: Path, job: str, size: str) -> None:
     """Be one of the team."""
     shard, stays = folder / f"{job}.in", os.environ.get(ALL_AT_ONCE) == size
     if stays:
-        (folder / STAYING).touch()
+        _gather(folder, job, int(size))
     while True:
         function, blocks = _load(folder / FUNCTION), _load(shard)
         if stays:
             shard.unlink()
         _save(folder / f"{job}.out", function(blocks))
-        if not stays:
+        _wait_until(lambda: not stays or shard.exists() or (folder / DISMISSED).exists())
+        if not (stays and shard.exists()):
             return
-        _wait_until(lambda: shard.exists() or (folder / DISMISSED).exists())
-        if not shard.exists():
-            return
+
+
+def _gather(folder: Path, job: str, size: int) -> None:
+    """Unless all turn up, none stays: those that did would keep the others in the queue for ever."""
+    (folder / STAYING.format(job)).touch()
+    deadline = time.monotonic() + GATHERING_SECONDS
+
+    def complete() -> bool:
+        return len(list(folder.glob(STAYING.format("*")))) == size
+
+    _wait_until(lambda: complete() or time.monotonic() > deadline or (folder / DISMISSED).exists())
+    if not complete():
+        (folder / DISMISSED).touch()
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:
