@@ -2,7 +2,7 @@
 """Time each step beside Kaldi's programs: the same audio and model sizes, one thread each, in CPU seconds.
 
 Start-up is included. Each row checks that both sides did the same work, and the run fails if they did not.
-The last two parts compare whole runs of ours: two jobs, the default settings, and a tenth of the speakers (12 at least).
+The last two parts compare runs of ours: two jobs, the default settings, and a tenth of the speakers (12 at least).
 Prints Markdown tables. Source path.sh first, and leave the machine otherwise idle: it takes about twenty minutes.
 """
 

@@ -7,7 +7,7 @@ from tdsv.errors import TdsvError
 if TYPE_CHECKING:
     from tdsv.verifier import Decision, Speaker, Verifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Decision", "Speaker", "TdsvError", "Verifier"]
 
 

@@ -52,6 +52,10 @@ class Bench:
         seconds = self._seconds([str(self.recipe / "run.sh"), *common, *options])
         return Experiment(self.folder / name), seconds
 
+    def again(self, exp: Experiment) -> float:
+        """run.sh, with nothing left to do."""
+        return self._seconds([str(self.recipe / "run.sh"), "--exp", str(exp.root)])
+
     def _best(self, command: list[str]) -> float:
         return min(self._seconds(command) for _ in range(self.repeats))
 

@@ -23,13 +23,14 @@ class Cost:
     cpu: float
     megabytes: float  # at the peak of any one process
     disk: float  # GB
+    again: float  # CPU seconds, to find that it is finished
 
 
 @dataclass(frozen=True)
 class Run:
     HEADING = (
-        "| Run | Hours | Trials | Wall, s | CPU, s | Peak, MB | Disk, GB | Beside the task's first |\n"
-        "|---|--:|--:|--:|--:|--:|--:|---|"
+        "| Run | Hours | Trials | Wall, s | CPU, s | Peak, MB | Disk, GB | Again, s | Beside the task's first |\n"
+        "|---|--:|--:|--:|--:|--:|--:|--:|---|"
     )
 
     name: str
@@ -39,21 +40,21 @@ class Run:
     def __str__(self) -> str:
         cost = self.cost
         sizes = f"{cost.hours:.1f} | {cost.trials:,} | {cost.wall:.0f} | {cost.cpu:.0f} | {cost.megabytes:,.0f}"
-        return f"| {self.name} | {sizes} | {cost.disk:.1f} | {self.ratios} |"
+        return f"| {self.name} | {sizes} | {cost.disk:.1f} | {cost.again:.1f} | {self.ratios} |"
 
 
 @cache
 def cost_of(bench: Bench, data: Path, task: str, *options: str) -> Cost:
     began = time.monotonic()
     exp, cpu = bench.run(f"run-{began}", data, "--task", task, *options)
-    wall = time.monotonic() - began
+    wall, again = time.monotonic() - began, bench.again(exp)
     frames = sum(total for name in exp.audio_sets for total, _ in view(exp, name).screening["frames"].values())
     trials = sum(len(exp.trials(name)) for name in ("dev", "eval"))
     peak = max((Stamp(exp.run, number).timing or {})["memory"] for number in range(len(STAGES)))
     disk = sum(file.stat().st_size for file in exp.root.rglob("*")) / 1e9
     shutil.copy(exp.root / "timings.tsv", bench.folder / f"{exp.root.name}.tsv")
     shutil.rmtree(exp.root)
-    return Cost(frames / FRAMES_PER_HOUR, trials, wall, cpu, peak, disk)
+    return Cost(frames / FRAMES_PER_HOUR, trials, wall, cpu, peak, disk, again)
 
 
 def digits(bench: Bench, data: Path, smaller: Path, components: int) -> Iterator[Run]:
