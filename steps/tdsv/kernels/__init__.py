@@ -1,4 +1,7 @@
-"""Numba kernels: arrays in, arrays out."""
+"""Numba kernels: arrays in, arrays out.
+
+Those of the front end and the statistics loop where they might call sum or max, since loading numba's imports scipy.
+"""
 
 from collections.abc import Callable
 from functools import cached_property, update_wrapper

@@ -39,12 +39,13 @@ class TiedMixture(Aligner):
         # The UBM's posteriors are most of the work, and the same in every pass.
         heard = [own for block in background.workload(utterances, BLOCK).map(self._hear_block) for own in block]
         segmentations: list[np.ndarray] = []
+        one_hot = np.eye(len(self.gains), dtype=np.float32)
         for iteration in range(self.most_iterations):
             previous, segmentations, sums = segmentations, [], np.zeros(self.gains.shape[::-1])
             for utterance, posteriors in zip(utterances, heard, strict=True):
                 ratios = self._ratios(posteriors)
                 segmentations.append((_segment if iteration else _flat_start)(ratios, utterance.words))
-                shares = np.eye(len(self.gains), dtype=np.float32)[segmentations[-1]] / ratios
+                shares = one_hot[segmentations[-1]] / ratios
                 add_by_cell(posteriors.component, posteriors.frame, posteriors.weight, shares, sums)
             counts = self.gains * sums.T + WEIGHT_PRIOR * self.gmm.weights
             self.gains = (counts / counts.sum(axis=1, keepdims=True) / self.gmm.weights).astype(np.float32, order="C")
