@@ -6,9 +6,9 @@ Writes  ali/<name>/<set>.scp  by utterance: an int vector with a state for every
         ali/<name>/model.npz
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "ali") as exp:
-    from tdsv.stages.training import align
+    from tdsv.experiment.training import align
 
     align(exp)

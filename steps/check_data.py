@@ -5,9 +5,9 @@ Reads   ROOT/{train,dev,eval} and the out-of-domain directory, as run.json names
 Writes  sets/<set>/tables.json and trials.npz; also train's enrolments, and the sets made from dev to calibrate on
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "sets") as exp:
-    from tdsv.stages.data import check_data
+    from tdsv.experiment.data import check_data
 
     check_data(exp)

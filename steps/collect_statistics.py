@@ -6,9 +6,9 @@ Writes  stats/<name>/<set>.scp  by utterance: a row a visited component: word, c
         stats/<name>/model.npz
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "stats") as exp:
-    from tdsv.stages.training import collect_statistics
+    from tdsv.experiment.training import collect_statistics
 
     collect_statistics(exp)

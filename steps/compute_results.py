@@ -6,9 +6,9 @@ Writes  results.tsv    a row for each score, set, gender and kind of imposture
         confusion.tsv  counts of true class by likeliest class
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "report") as exp:
-    from tdsv.stages.results import compute_results
+    from tdsv.experiment.results import compute_results
 
     compute_results(exp)

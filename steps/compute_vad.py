@@ -5,9 +5,9 @@ Reads   feats/<set>/feats.scp
 Writes  feats/<set>/vad.scp  by utterance: a float vector of 0 and 1 for every frame, as from compute-vad
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "feats") as exp:
-    from tdsv.stages.features import compute_vad
+    from tdsv.experiment.features import compute_vad
 
     compute_vad(exp)

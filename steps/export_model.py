@@ -5,9 +5,9 @@ Reads   the models of stages 2 to 9, and the audio of a few dev trials
 Writes  model/  or, if a swapped step makes the scores differ, only a message that says so
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "report") as exp:
-    from tdsv.stages.export import export_model
+    from tdsv.experiment.export import export_model
 
     export_model(exp)

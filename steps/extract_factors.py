@@ -6,9 +6,9 @@ Writes  factors/<system>/<set>.scp         by test: for JFA, rows of word, compo
         factors/<system>/<set>-models.scp  by model: the same, from all its takes
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "factors") as exp:
-    from tdsv.stages.training import extract_factors
+    from tdsv.experiment.training import extract_factors
 
     extract_factors(exp)

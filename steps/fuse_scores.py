@@ -7,9 +7,9 @@ Writes  scores/<fusion>/<set>.scp  by model: a vector, or for classes a matrix o
         fusion/*.npz
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "fusion") as exp:
-    from tdsv.stages.fusing import fuse_scores
+    from tdsv.experiment.fusing import fuse_scores
 
     fuse_scores(exp)

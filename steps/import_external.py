@@ -5,9 +5,9 @@ Reads   each one's embeddings (an scp by utterance), or its scores (an scp by mo
 Writes  scores/<name>/<set>.scp
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "norm") as exp:
-    from tdsv.stages.external import import_external
+    from tdsv.experiment.external import import_external
 
     import_external(exp)

@@ -7,9 +7,9 @@ Writes  feats/<set>/feats.scp         by utterance: (frames, cepstra), as from c
         feats/<set>/snr.scp           by utterance: the Wiener-residual SNR in dB, as a vector of one
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "feats") as exp:
-    from tdsv.stages.features import make_features
+    from tdsv.experiment.features import make_features
 
     make_features(exp)

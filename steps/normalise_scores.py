@@ -5,9 +5,9 @@ Reads   raw_scores/, factors/
 Writes  scores/<score>/<set>.scp  laid out as the raw scores are
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "norm") as exp:
-    from tdsv.stages.normalisation import normalise_scores
+    from tdsv.experiment.normalisation import normalise_scores
 
     normalise_scores(exp)

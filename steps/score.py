@@ -6,9 +6,9 @@ Writes  raw_scores/<score>/<set>.scp  by model: a float vector, in the order of 
         raw_scores/<system>.npz       the system with its back ends
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "raw_scores") as exp:
-    from tdsv.stages.scoring import score_trials
+    from tdsv.experiment.scoring import score_trials
 
     score_trials(exp)

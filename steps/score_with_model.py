@@ -5,9 +5,9 @@ Reads   the model and the data directory that run.json names
 Writes  scores/<score>/eval.scp, scores/eval.txt, unusable.tsv, and results.tsv if the trials have labels
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "scores") as exp:
-    from tdsv.stages.batch import score_with_model
+    from tdsv.experiment.batch import score_with_model
 
     score_with_model(exp)

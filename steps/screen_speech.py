@@ -5,9 +5,9 @@ Reads   feats/<set>/{feats,vad}.scp
 Writes  screen/<set>.json  each utterance's frames and voiced frames, and the reason for each unusable one
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "screen") as exp:
-    from tdsv.stages.screening import screen_speech
+    from tdsv.experiment.screening import screen_speech
 
     screen_speech(exp)

@@ -5,9 +5,9 @@ Reads   stats/<name>/{train,ood}.scp, and the models of stages 2 to 4
 Writes  jfa/<system>.npz
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "jfa") as exp:
-    from tdsv.stages.training import train_systems
+    from tdsv.experiment.training import train_systems
 
     train_systems(exp)

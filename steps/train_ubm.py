@@ -6,9 +6,9 @@ Writes  ubm/final.dubm  Kaldi's DiagGmm, or ubm/{m,f}/final.dubm when gendered
         ubm/ood.dubm    the same before adaptation; further UBMs are under ubm/others/<name>/
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "ubm") as exp:
-    from tdsv.stages.ubms import train_ubms
+    from tdsv.experiment.ubms import train_ubms
 
     train_ubms(exp)

@@ -5,9 +5,9 @@ Reads   results.tsv, confusion.tsv, timings.tsv, scores/, screen/, ali/
 Writes  report.html, report/*.png
 """
 
-from tdsv.stages.step import step
+from tdsv.experiment.step import step
 
 with step(__doc__, "report") as exp:
-    from tdsv.stages.report import write_report
+    from tdsv.report.page import write_report
 
     write_report(exp)

@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from tdsv.core.utterance import Utterance
 from tdsv.models.gmm import Gmm
 from tdsv.models.ubm import Ubm
-from tdsv.utterance import Utterance
 
 
 def seeded(examples):

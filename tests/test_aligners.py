@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import draw, loglikes_of, posteriors_of, random_gmm, ubm_of, utterance_of
+from tdsv.core.utterance import MAIN, TrainingData
 from tdsv.models import statistics
 from tdsv.models.aligner import equal_split
 from tdsv.models.statistics import SenoneStatistics, TiedStatistics, UbmStatistics
 from tdsv.models.tied_mixture import TiedMixture
 from tdsv.models.word_hmm import WordHmm
-from tdsv.utterance import MAIN, Background
 
 WORDS, STATES, DIMENSION = 3, 2, 6
 MEANS = 6 * np.vstack([np.zeros(DIMENSION), np.eye(DIMENSION)])  # silence, then each word's states
@@ -37,7 +37,7 @@ def tied_utterance(rng):
 
 def trained(part, make, **parts):
     rng = np.random.default_rng(1)
-    part.train(Background([make(rng) for _ in range(80)], WORDS, ubms={MAIN: ubm_of(CODEBOOK)}, **parts))
+    part.train(TrainingData([make(rng) for _ in range(80)], WORDS, ubms={MAIN: ubm_of(CODEBOOK)}, **parts))
     return part
 
 
@@ -93,7 +93,7 @@ def test_viterbi_training_of_the_tied_mixture_never_lowers_the_likelihood():
         return np.choose(model.align(item)[item.voiced()] - 1, by_word).sum()
 
     rng, totals = np.random.default_rng(3), []
-    background = Background([tied_utterance(rng) for _ in range(20)], WORDS, ubms={MAIN: ubm_of(CODEBOOK)})
+    background = TrainingData([tied_utterance(rng) for _ in range(20)], WORDS, ubms={MAIN: ubm_of(CODEBOOK)})
     for passes in range(1, 5):
         model = TiedMixture(most_iterations=passes)
         model.train(background)

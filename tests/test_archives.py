@@ -94,7 +94,7 @@ def test_dimension_and_missing_keys(tmp_path):
 
 
 def test_more_arks_than_open_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "MOST_OPEN_FILES", 2)
+    monkeypatch.setattr(archives, "MAX_OPEN_FILES", 2)
     write_scp(tmp_path / "a.scp", [write_archive(tmp_path / key, [(key, VECTORS[key])])[0] for key in VECTORS])
     assert_holds(Archive(tmp_path / "a.scp"), VECTORS)
 

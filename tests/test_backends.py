@@ -10,8 +10,8 @@ from sampled import gaussian_log_density
 from tdsv.backends.base import FOLDS, Pairs
 from tdsv.backends.cosine import Cosine
 from tdsv.backends.jdb import FusedJdb, Jdb
+from tdsv.backends.metrics import Detection
 from tdsv.errors import TdsvError
-from tdsv.metrics import Detection
 
 SPEAKERS = 90
 

@@ -61,7 +61,7 @@ def test_jobs_that_start_together_compile_a_kernel_once(tmp_path):
 
 
 def test_numba_waits_for_the_first_kernel():
-    modules = modules_after("import tdsv.verifier, tdsv.systems.jfa, tdsv.systems.adapted, tdsv.stages.training")
+    modules = modules_after("import tdsv.inference.verifier, tdsv.systems.jfa, tdsv.experiment.sets")
     assert "tdsv.kernels.cholesky" in modules
     assert "numba" not in modules
 

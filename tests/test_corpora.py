@@ -14,14 +14,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tdsv.core.trials import CLASSES
 from tdsv.corpora.preparation import prepare_once
 from tdsv.corpora.protocol import Entry, Protocol, count_trials, split_speakers, write_corpus
 from tdsv.corpora.recording import RATE, Handset, seeded
 from tdsv.corpora.synthesiser import ROWS, Voice
 from tdsv.corpora.synthetic import Shape, SyntheticCorpus, shape_of
+from tdsv.data.datadir import read_corpus
 from tdsv.errors import TdsvError
-from tdsv.io.datadir import read_corpus
-from tdsv.trials import CLASSES
 
 ROOT = Path(__file__).parents[1]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "steps")}

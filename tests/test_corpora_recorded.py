@@ -20,8 +20,8 @@ from tdsv.corpora.recording import RATE, seeded
 from tdsv.corpora.rsr2015 import comparison, read_protocols
 from tdsv.corpora.splitting import split
 from tdsv.corpora.takes import find_takes, trimmed
+from tdsv.data.datadir import read_corpus, read_data_dir, write_tables
 from tdsv.errors import TdsvError
-from tdsv.io.datadir import read_corpus, read_data_dir, write_tables
 from test_corpora import ROOT, classes, run
 
 OWN = 'files: "{speaker}/{word}_{take}"\n'

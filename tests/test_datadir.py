@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import soundfile
 
+from tdsv.core.trials import GENUINE, NAIVE, NONTARGET, PLAYBACK, SLY, UNLABELLED
+from tdsv.data.datadir import read_corpus, read_scoring_dir, write_tables
 from tdsv.errors import TdsvError
 from tdsv.io.audio import read_audio
-from tdsv.io.datadir import read_corpus, read_scoring_dir, write_tables
-from tdsv.trials import GENUINE, NAIVE, NONTARGET, PLAYBACK, SLY, UNLABELLED
 
 RATE = 8000
 SAID = {"e1": "4 0 9", "e2": "4 0 9", "u1": "4 0 9", "u2": "9 0 4", "u3": "4 0 9", "u4": "9 0 4"}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tdsv.frontend.cepstra import FrontEnd
 from tdsv.frontend.quality import speech_seconds, unusable
-from tdsv.frontend.snr import LEAST_SNR_DB
+from tdsv.frontend.snr import MIN_SNR_DB
 from tdsv.frontend.vad import EnergyVad
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -111,7 +111,7 @@ def test_snr_ignores_level_and_padding():
 
 @pytest.mark.parametrize("samples", [TIME[:0], 0 * TIME, np.nan * TIME])
 def test_snr_without_sound_is_the_least(samples):
-    assert FrontEnd().analyse(samples, RATE)[1] == LEAST_SNR_DB
+    assert FrontEnd().analyse(samples, RATE)[1] == MIN_SNR_DB
 
 
 @both_kinds

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sampled import gaussian_log_density, random_cases
 from tdsv.backends.fusion import Alias, GaussianClasses, GenuineRatio, LogisticClasses, LogisticFusion, fuse, reject
 from tdsv.backends.logistic import balanced, fit, log_softmax
-from tdsv.trials import GENUINE, NAIVE, PLAYBACK, SLY
+from tdsv.core.trials import GENUINE, NAIVE, PLAYBACK, SLY
 
 MEANS = np.array([[2.0, 20], [1.5, 0], [0, 12], [-0.5, -2]])  # by class; the second score is on another scale
 COVARIANCE = np.array([[1.0, 3], [3, 100]])

@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sampled import all_paths, draw, loglikes_of, posteriors_of, random_gmm, ubm_of, utterance_of
+from tdsv.core.utterance import MAIN, Enrolment, TrainingData
 from tdsv.models.adaptation import shifted
 from tdsv.models.hilam import adapt_phrase
 from tdsv.systems import adapted
 from tdsv.systems.adapted import GmmUbm, Hilam
 from tdsv.systems.base import Enrolled, Probe
-from tdsv.utterance import MAIN, Background, Enrolment
 
 SIZE, DIMENSION, STATES = 8, 4, 3
 UBM = random_gmm(np.random.default_rng(0), SIZE, DIMENSION, spread=1.5)
@@ -31,7 +31,7 @@ def enrolment(rng):
 
 
 def enrolled(system, enrolments):
-    system.train(Background([], ubms={MAIN: ubm_of(UBM)}))
+    system.train(TrainingData([], ubms={MAIN: ubm_of(UBM)}))
     return [Enrolled(matrix) for matrix in system.enroll(enrolments)]
 
 

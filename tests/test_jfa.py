@@ -9,14 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import Arrays, random_gmm
 from tdsv.backends.cosine import Cosine
+from tdsv.core.utterance import Enrolment, TrainingData, Utterance
+from tdsv.core.workload import sum_over
 from tdsv.errors import TdsvError
 from tdsv.models.jfa import Jfa
 from tdsv.models.statistics import COMPONENT, COUNT, VALUES, WORD, UbmStatistics
 from tdsv.models.subspace import Subspace
-from tdsv.systems.base import Enrolled, Panel, Probe
+from tdsv.systems.base import Enrolled, LabelledTrials, Probe
 from tdsv.systems.jfa import JfaSystem
-from tdsv.utterance import Background, Enrolment, Utterance
-from tdsv.workload import sum_over
 
 WORDS, COMPONENTS, DIMENSION, RANK = 3, 4, 3, 2
 SIZE = COMPONENTS * DIMENSION
@@ -114,7 +114,7 @@ def test_em_never_lowers_the_marginal_likelihood(factors, local):
     groups, jfa, loglikes = [drawn_group(rng, true, 4) for _ in range(20)], untrained(true), []
     for _ in range(8):
         loglikes.append(np.mean([exact(jfa, group)[1] for group in groups]))
-        jfa = jfa.maximise(jfa.expect(groups))
+        jfa = jfa.m_step(jfa.e_step(groups))
     assert np.diff(loglikes).min() > -1e-3
     assert loglikes[-1] > np.mean([exact(true, group)[1] for group in groups]) - 0.5
 
@@ -124,7 +124,7 @@ def test_training_recovers_the_subspaces(factors, local):
     true, rng = true_model(factors, local), np.random.default_rng(4)
     groups, jfa = [drawn_group(rng, true, 6) for _ in range(300)], untrained(true)
     for _ in range(10):
-        jfa = jfa.maximise(sum_over(jfa.expect, [groups[:100], groups[100:]]))
+        jfa = jfa.m_step(sum_over(jfa.e_step, [groups[:100], groups[100:]]))
     assert distance(jfa.channel, true.channel) < 0.15
     assert factors == "z" or distance(jfa.speaker, true.speaker) < 0.2
 
@@ -141,7 +141,7 @@ def test_statistics_of_another_model_are_refused(spoil):
 def test_a_component_that_nothing_visits_gets_no_loadings():
     true, rng = true_model("y", local=True), np.random.default_rng(5)
     groups = [[rows[rows[:, COMPONENT] != 2] for rows in drawn_group(rng, true, 3)] for _ in range(10)]
-    jfa = true.maximise(true.expect(groups))
+    jfa = true.m_step(true.e_step(groups))
     assert_array_equal([jfa.channel.loadings[2], jfa.speaker.loadings[2]], 0)
 
 
@@ -156,12 +156,12 @@ def test_a_score_is_the_mean_over_the_test_s_words_of_centred_unit_vectors(facto
     collector = UbmStatistics()
     collector.gmm = true.gmm
     system = JfaSystem(factors=factors, local=local, channel_rank=RANK, speaker_rank=RANK, backend=Cosine())
-    system.train(Background(utterances, WORDS, statistics={"ubm": collector}))
+    system.train(TrainingData(utterances, WORDS, statistics={"ubm": collector}))
     enrolments = [Enrolment("", takes, takes) for takes in (utterances[:3], utterances[4:5])]  # one lacks a word
     models = [Enrolled(matrix) for matrix in system.enroll(enrolments)]
     tests = [Probe(matrix, item.words) for matrix, item in zip(system.extract(utterances), utterances, strict=True)]
     pairs = np.ones((len(models), len(tests)), bool)
-    system.train_backend([Panel(models, tests, pairs, ~pairs, np.zeros(len(tests), int))], [])
+    system.train_backend([LabelledTrials(models, tests, pairs, ~pairs, np.zeros(len(tests), int))], [])
 
     matrices = [item.matrix for item in (*models, *tests)]
     held = np.array([np.isin(np.arange(WORDS), matrix[:, WORD]) for matrix in matrices])[..., None]

@@ -10,10 +10,10 @@ from operator import call
 import numpy as np
 import pytest
 
+from tdsv.core.workload import Workload
 from tdsv.errors import TdsvError
-from tdsv.queues.local import ALL_AT_ONCE
-from tdsv.runner.jobs import Jobs
-from tdsv.workload import Workload
+from tdsv.parallel.jobs import Jobs
+from tdsv.parallel.local import ALL_AT_ONCE
 from wrappers import ROOT, has_ended
 
 RUN = shlex.join([sys.executable, str(ROOT / "utils/run.py")])

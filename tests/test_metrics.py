@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 
 from sampled import seeded
 from tdsv import metrics
-from tdsv.evaluation import COLUMNS, Evaluation
-from tdsv.io.sets import DataSet
-from tdsv.metrics import DCF08, DCF10, Detection
-from tdsv.trials import NONTARGET, UNLABELLED, Trials
+from tdsv.backends.metrics import DCF08, DCF10, Detection
+from tdsv.core.trials import NONTARGET, UNLABELLED, Trials
+from tdsv.data.sets import DataSet
+from tdsv.report.evaluation import COLUMNS, Evaluation
 
 tied_scores = st.lists(st.integers(-4, 8) | st.floats(-30, 30, width=32), min_size=1, max_size=25)
 

@@ -57,7 +57,8 @@ def files_in(folder, *patterns):
 
 
 def recipe_files(source):
-    return files_in(source, "*.sh", "conf/**/*", "local/*", "steps/*", "utils/*", "data/README.md", "exp/README.md")
+    patterns = "*.sh", "conf/**/*", "local/*", "steps/*", "utils/*", "data/README.md", "exp/README.md"
+    return files_in(source, *patterns) - {"utils/benchmark.py"}
 
 
 def test_the_wheel_holds_the_library_and_the_recipe_and_no_more(source, wheel):

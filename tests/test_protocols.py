@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sampled import seeded
-from tdsv.io.sets import DataSet
-from tdsv.stages import protocols
-from tdsv.stages.protocols import shaped_like, with_one_phrase, with_wrong_prompts, wrong_prompt
-from tdsv.trials import GENUINE, NAIVE, PLAYBACK, SLY, Trials
+from tdsv.core.trials import GENUINE, NAIVE, PLAYBACK, SLY, Trials
+from tdsv.data.protocols import shaped_like, with_one_phrase, with_wrong_prompts, wrong_prompt
+from tdsv.data.sets import DataSet
+from tdsv.experiment import protocols
 
 DIGITS = tuple("0123456789")
 SESSION = ["0123456789", "9876543210", "5647382910", "40927", "13579", "86420", "31415"]
@@ -89,7 +89,7 @@ def test_wrong_prompts_turn_genuine_into_playback_and_sly_into_naive():
 
 
 def test_no_prompts_are_made_if_dev_has_playbacks_enough_or_there_is_one_word(monkeypatch):
-    monkeypatch.setattr("tdsv.stages.protocols.ENOUGH_WRONG", 30)
+    monkeypatch.setattr("tdsv.data.protocols.ENOUGH_WRONG", 30)
     dev = digit_dev()
     trials = all_trials(dev)
     assert with_wrong_prompts(dev, replace(trials, kind=np.resize([PLAYBACK, NAIVE], len(trials))), DIGITS) is None
@@ -98,7 +98,7 @@ def test_no_prompts_are_made_if_dev_has_playbacks_enough_or_there_is_one_word(mo
 
 
 def test_lone_models_keep_all_their_trials(monkeypatch):
-    monkeypatch.setattr(protocols, "MOST_LONE_MODELS", 2)
+    monkeypatch.setattr(protocols, "MAX_LONE_MODELS", 2)
     dev = digit_dev()
     made, trials = with_one_phrase(dev, all_trials(dev))
     assert len(made.enroll) == 2

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tdsv.errors import TdsvError
-from tdsv.queues.config import submit_command
-from tdsv.queues.local import most_at_once
-from tdsv.queues.request import OPERATOR, parse_request
-from tdsv.queues.schedulers import GridEngine, Slurm
+from tdsv.parallel.local import most_at_once
+from tdsv.parallel.queue_config import submit_command
+from tdsv.parallel.request import OPERATOR, parse_request
+from tdsv.parallel.schedulers import GridEngine, Slurm
 from wrappers import AWKWARD, ROOT, SLEEPER, eventually, finished, has_ended, outcome, output, sleeper_pid, started
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)

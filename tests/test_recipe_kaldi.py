@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from recipes import all_scores, final_scores, stages_run
+from tdsv.experiment.directory import Experiment
+from tdsv.experiment.sets import view
+from tdsv.experiment.ubms import load_ubms
 from tdsv.io.archives import Archive, write_archive, write_scp
-from tdsv.stages.experiment import Experiment
-from tdsv.stages.stored import view
-from tdsv.stages.ubms import load_ubms
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_kaldi_reads_the_ubm_and_agrees(lean_run, program, tmp_path):
     program("gmm-global-get-frame-likes", run.exp / "ubm/final.dubm", f"scp:{speech.scp}", both(tmp_path / "likes.scp"))
     theirs = Archive(tmp_path / "likes.scp")
     for key, frames in speech.items():
-        assert gmm.expect([frames]).loglike_per_frame == pytest.approx(theirs[key].mean(), abs=1e-3)
+        assert gmm.e_step([frames]).loglike_per_frame == pytest.approx(theirs[key].mean(), abs=1e-3)
 
 
 def test_kaldis_ubm_feeds_stage_3(recipe, lean_run, program, tmp_path):

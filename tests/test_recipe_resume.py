@@ -86,7 +86,7 @@ def test_changed_scripts_and_library_are_noticed(own_recipe, run):
     for _ in range(2):
         assert stages_run(own_recipe(*run.command, "--stop-stage", 9)) == [9]
         append("steps/fuse_scores.py")
-    append("steps/tdsv/metrics.py")
+    append("steps/tdsv/backends/metrics.py")
     assert stages_run(own_recipe(*run.command, "--stop-stage", 0)) == [0]
 
 

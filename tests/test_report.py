@@ -15,23 +15,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import ndtri
 
+from tdsv.backends.metrics import Detection
+from tdsv.core.trials import GENUINE, NONTARGET, SLY, UNLABELLED, Trials
+from tdsv.data.sets import DataSet, write_set
 from tdsv.errors import TdsvError
+from tdsv.experiment.directory import Experiment
+from tdsv.experiment.results import compute_results
+from tdsv.experiment.stamps import write_json
 from tdsv.io.archives import write_archive, write_scp
 from tdsv.io.audio import Source
 from tdsv.io.results import read_tsv
-from tdsv.io.sets import DataSet, write_set
-from tdsv.metrics import Detection
+from tdsv.io.scores import ScoreFiles
 from tdsv.report.alignment import word_spans
 from tdsv.report.canvas import drawable
 from tdsv.report.curves import costs, det_points
 from tdsv.report.markup import table
+from tdsv.report.page import draw_alignment, write_report
 from tdsv.report.worst import highest, worst_speakers
-from tdsv.runner.stamps import write_json
-from tdsv.stages.experiment import Experiment
-from tdsv.stages.report import draw_alignment, write_report
-from tdsv.stages.results import compute_results
-from tdsv.stages.score_files import ScoreFiles
-from tdsv.trials import GENUINE, NONTARGET, SLY, UNLABELLED, Trials
 
 pytestmark = pytest.mark.filterwarnings("error")
 CHECKOUT = Path(__file__).parents[1]

@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 from sampled import seeded
 from tdsv.backends.cosine import Cosine
 from tdsv.backends.jdb import FusedJdb
+from tdsv.config.building import TYPES, build, plain
+from tdsv.config.checks import check_settings
+from tdsv.config.loading import TASKS, resolve
+from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError
+from tdsv.experiment.stages import STAGES
 from tdsv.io import config
-from tdsv.io.building import TYPES, build, plain
-from tdsv.io.config import TASKS, resolve
-from tdsv.io.settings import Settings
-from tdsv.io.settings_check import check_settings
 from tdsv.parts import setting
-from tdsv.runner.stages import STAGES
 from tdsv.systems.base import System
 
 CONF = Path(__file__).resolve().parents[1] / "conf"

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tdsv.core.trials import GENUINE, NONTARGET, UNLABELLED
+from tdsv.data.trial_list import read_trials
 from tdsv.errors import TdsvError
 from tdsv.io import tables
 from tdsv.io.files import written_whole
 from tdsv.io.tables import read_table, write_tables
-from tdsv.io.trial_list import read_trials
-from tdsv.trials import GENUINE, NONTARGET, UNLABELLED
 
 
 def test_a_file_appears_only_when_whole(tmp_path):

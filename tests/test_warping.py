@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 from sampled import Arrays, seeded
 from tdsv.backends.fusion import GenuineRatio
+from tdsv.core.utterance import MAIN, Enrolment, TrainingData, Utterance
 from tdsv.errors import TdsvError
 from tdsv.frontend.cepstra import FrontEnd
 from tdsv.frontend.envelope import cosines, envelopes, root_cepstra
@@ -20,7 +21,6 @@ from tdsv.models.ubm import Ubm
 from tdsv.systems import warp
 from tdsv.systems.base import Enrolled, Probe
 from tdsv.systems.spectrum import LongTermSpectrum
-from tdsv.utterance import MAIN, Background, Enrolment, Utterance
 
 lengths, seeds, penalties = st.integers(1, 5), st.integers(0, 1000), st.sampled_from([0.0, 0.05, 0.7])
 SOUNDS = np.pad(3 * np.random.default_rng(0).normal(size=(6, 6)), ((0, 0), (0, 6)))
@@ -88,8 +88,8 @@ def say(rng, speaker, sounds, frames=(8, 14)):
 def trained(system, speakers=8, takes=10):
     rng, ubm = np.random.default_rng(1), Ubm(components=4)
     utterances = [say(rng, speaker, rng.permutation(6)) for speaker in range(speakers) for _ in range(takes)]
-    ubm.train(Background(utterances))
-    system.train(Background(utterances, ubms={MAIN: ubm}))
+    ubm.train(TrainingData(utterances))
+    system.train(TrainingData(utterances, ubms={MAIN: ubm}))
     return system
 
 

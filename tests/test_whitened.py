@@ -7,14 +7,14 @@ import pytest
 
 from tdsv.backends.base import Pairs
 from tdsv.backends.cosine import WeightedCosine
+from tdsv.core.utterance import TrainingData, Utterance
+from tdsv.data.augmentation import Augmentation, with_copies
+from tdsv.data.sets import DataSet
 from tdsv.frontend.cepstra import FrontEnd
-from tdsv.io.sets import DataSet
 from tdsv.kernels.gaussians import transform_rows
 from tdsv.models.statistics import COUNT, VALUES
 from tdsv.models.whitened import WhitenedStatistics
 from tdsv.models.word_hmm import WordHmm
-from tdsv.stages.copies import Copy, with_copies
-from tdsv.utterance import Background, Utterance
 
 MIXING = 0.5 * np.random.default_rng(0).standard_normal((3, 4, 4)) + 2 * np.eye(4)
 MEANS = 5 * np.random.default_rng(1).standard_normal((3, 4))
@@ -38,7 +38,7 @@ def sampled(seed, offset=0.0, length=20):
 
 def trained(**options):
     collector = WhitenedStatistics(shrinkage=1e-3, **options)
-    collector.train(Background([sampled(seed) for seed in range(400)], 1, alignments={"forced": WordHmm(states=3)}))
+    collector.train(TrainingData([sampled(seed) for seed in range(400)], 1, alignments={"forced": WordHmm(states=3)}))
     return collector
 
 
@@ -109,5 +109,5 @@ def test_copies_are_new_speakers_with_their_own_models_and_tests():
 
 def test_parts_share_the_speech_equally_and_cover_all_frames():
     voiced = np.array([0, 0, 1, 1, 0, 1, 1, 1, 1, 0], bool)
-    parts = [voiced[Copy("u", part=part, parts=3).frames(voiced)] for part in range(3)]
+    parts = [voiced[Augmentation("u", part=part, parts=3).frames(voiced)] for part in range(3)]
     assert [part.sum() for part in parts] == [2, 2, 2] and sum(map(len, parts)) == len(voiced)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tdsv.words import DIGIT_NAMES, parse_words, vocabulary_of
+from tdsv.data.words import DIGIT_NAMES, parse_words, vocabulary_of
 
 NUMERALS = tuple("0123456789")
 

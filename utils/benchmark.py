@@ -16,7 +16,7 @@ from pathlib import Path
 from tdsv.errors import plain_errors
 
 PARTS = "plp", "mfcc", "system", "ubm512", "vectors", "hilam", "digit-runs", "phrase-runs"
-LEAST_SPEAKERS = 12
+MIN_SPEAKERS = 12
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("kaldi_bin", type=Path, help="the folder of Kaldi's programs")
@@ -33,14 +33,14 @@ parser.add_argument(
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 arguments = parser.parse_args()
 with plain_errors():
-    from tdsv.benchmark import digits, runs, scoring
-    from tdsv.benchmark.bench import Bench, Result
+    from speed import digits, runs, scoring
+    from speed.bench import Bench, Result
 
     bench = Bench(arguments.kaldi_bin.resolve(), Path(__file__).resolve().parents[1], arguments.out.resolve())
     bench.folder.mkdir(parents=True, exist_ok=True)
     repeated = replace(bench, repeats=arguments.repeats)
 
-    tenth = max(arguments.speakers // 10, LEAST_SPEAKERS)
+    tenth = max(arguments.speakers // 10, MIN_SPEAKERS)
 
     def corpus(task: str, speakers: int | None = None) -> Path:
         if task == "digits" and arguments.data and not speakers:
@@ -62,7 +62,7 @@ with plain_errors():
         "phrase-runs": lambda: runs.passphrases(bench, corpus("passphrase"), corpus("passphrase", tenth)),
     }
     for task, config in product(("digits", "passphrase"), ("conf/paper.yaml", "conf/default.yaml")):
-        bench.run("compiling", corpus(task, LEAST_SPEAKERS), "--task", task, "--config", config)  # so that no row pays
+        bench.run("compiling", corpus(task, MIN_SPEAKERS), "--task", task, "--config", config)  # so that no row pays
     heading = ""
     for part in arguments.only:
         for row in comparisons[part]():

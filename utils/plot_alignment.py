@@ -18,9 +18,9 @@ parser.add_argument("out", metavar="OUT", type=Path)
 parser.add_argument("--alignment", action="append", default=[], help="such as forced; may be repeated (default: all)")
 args = parser.parse_args()
 with plain_errors():
+    from tdsv.experiment.directory import Experiment
     from tdsv.io.files import written_whole
-    from tdsv.stages.experiment import Experiment
-    from tdsv.stages.report import draw_alignment
+    from tdsv.report.page import draw_alignment
 
     png = draw_alignment(Experiment(args.exp), args.set, args.utterance, args.alignment)
     with written_whole(args.out, "wb") as stream:

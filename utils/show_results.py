@@ -5,9 +5,9 @@ import argparse
 from pathlib import Path
 
 from tdsv.errors import plain_errors
+from tdsv.experiment.stages import STAGES
+from tdsv.experiment.stamps import Stamp, read_json
 from tdsv.io.results import read_tsv, summary
-from tdsv.runner.stages import STAGES
-from tdsv.runner.stamps import Stamp, read_json
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("exp", type=Path)

@@ -14,9 +14,9 @@ Options with one dash go to sbatch as they are. See docs/clusters.md."""
 from functools import partial
 from pathlib import Path
 
-from tdsv.queues.cluster import run_on_cluster
-from tdsv.queues.lifetime import main
-from tdsv.queues.schedulers import Slurm
+from tdsv.parallel.cluster import run_on_cluster
+from tdsv.parallel.lifetime import main
+from tdsv.parallel.schedulers import Slurm
 
 if __name__ == "__main__":
     main(partial(run_on_cluster, Slurm(), Path(__file__).absolute().parents[1] / "conf/slurm.conf"), __doc__)

@@ -5,8 +5,8 @@ import argparse
 from pathlib import Path
 
 from tdsv.errors import plain_errors
-from tdsv.runner.children import end_with_parent
-from tdsv.runner.stage import run_stage
+from tdsv.experiment.runner import run_stage
+from tdsv.parallel.children import end_with_parent
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("exp", type=Path)

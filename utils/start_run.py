@@ -9,15 +9,15 @@ import os
 import sys
 
 from tdsv.errors import plain_errors
-from tdsv.runner.options import run_parser
+from tdsv.experiment.options import run_parser
 
 arguments = run_parser().parse_args()
 with plain_errors():
     from tdsv.errors import TdsvError
-    from tdsv.runner.children import call, end_with_parent
-    from tdsv.runner.lock import hold_lock
-    from tdsv.runner.plan import exp_dir, plan_scoring, plan_training, preparation
-    from tdsv.runner.stamps import write_json
+    from tdsv.experiment.lock import hold_lock
+    from tdsv.experiment.plan import exp_dir, plan_scoring, plan_training, preparation
+    from tdsv.experiment.stamps import write_json
+    from tdsv.parallel.children import call, end_with_parent
 
     end_with_parent()
     if arguments.stage is not None and arguments.stage > arguments.stop_stage:

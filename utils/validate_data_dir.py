@@ -26,9 +26,9 @@ args = parser.parse_args()
 with plain_errors():
     import numpy as np
 
+    from tdsv.core.trials import CLASSES, UNLABELLED
+    from tdsv.data.datadir import read_corpus, read_data_dir
     from tdsv.io.audio import read_many
-    from tdsv.io.datadir import read_corpus, read_data_dir
-    from tdsv.trials import CLASSES, UNLABELLED
 
     if (args.dir / "train").is_dir() and not args.role:
         sets = read_corpus(args.dir, args.task, args.rate, channel=args.channel, ood=args.ood_data).sets

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from tdsv.errors import TdsvError
 
 if TYPE_CHECKING:
-    from tdsv.verifier import Decision, Speaker, Verifier
+    from tdsv.inference.verifier import Decision, Speaker, Verifier
 
 __version__ = "0.2.0"
 __all__ = ["Decision", "Speaker", "TdsvError", "Verifier"]
@@ -15,6 +15,6 @@ def __getattr__(name: str) -> Any:
     """The verifier is imported on first use, so that scripts which need no numba start at once."""
     if name not in __all__:
         raise AttributeError(f"module 'tdsv' has no attribute {name!r}")
-    from tdsv import verifier
+    from tdsv.inference import verifier
 
     return getattr(verifier, name)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tdsv import __version__
 from tdsv.errors import TdsvError, plain_errors
-from tdsv.runner.children import collect_seldom
-from tdsv.runner.options import Parser
+from tdsv.experiment.options import Parser
+from tdsv.parallel.children import collect_seldom
 
 ACCEPTED, REJECTED, ERROR = range(3)
 
@@ -53,7 +53,7 @@ def _parser() -> Parser:
 
 def init(arguments: Namespace) -> None:
     """Lay out a recipe directory, to run and to edit."""
-    from tdsv.layout import lay_out
+    from tdsv.experiment.recipe import lay_out
 
     lay_out(arguments.path)
     print(f"laid out {arguments.path}; now: cd {arguments.path} && ./run.sh")
@@ -61,14 +61,14 @@ def init(arguments: Namespace) -> None:
 
 def prompt(arguments: Namespace) -> None:
     """Print a fresh random prompt."""
-    from tdsv.verifier import Verifier
+    from tdsv.inference.verifier import Verifier
 
     print(Verifier(arguments.path).prompt())
 
 
 def enroll(arguments: Namespace) -> None:
     """Enrol a speaker from recordings, or add a pass-phrase to a speaker file."""
-    from tdsv.verifier import DEFAULT_PHRASE, Speaker, Verifier
+    from tdsv.inference.verifier import DEFAULT_PHRASE, Speaker, Verifier
 
     path, exists = arguments.speaker, os.path.lexists(arguments.speaker)
     stored = Speaker.load(path) if exists else None  # so that a recording named by mistake is never replaced
@@ -84,7 +84,7 @@ def enroll(arguments: Namespace) -> None:
 
 def verify(arguments: Namespace) -> int:
     """Verify a recording. Exits 0 to accept, 1 to reject, and 2 on an error."""
-    from tdsv.verifier import Speaker, Verifier
+    from tdsv.inference.verifier import Speaker, Verifier
 
     verifier, speaker = Verifier(arguments.path, arguments.channel), Speaker.load(arguments.speaker)
     options = {"phrase": arguments.phrase, "threshold": arguments.threshold}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-MOST_FAULTS_SHOWN = 50
+MAX_FAULTS_SHOWN = 50
 
 
 class TdsvError(Exception):
@@ -15,8 +15,8 @@ class TdsvError(Exception):
 def refuse(faults: Sequence[str]) -> None:
     """Raise one error that lists the faults, if there are any."""
     if faults:
-        hidden = len(faults) - MOST_FAULTS_SHOWN
-        raise TdsvError("\n".join([*faults[:MOST_FAULTS_SHOWN], *([f"... and {hidden} more"] if hidden > 0 else [])]))
+        hidden = len(faults) - MAX_FAULTS_SHOWN
+        raise TdsvError("\n".join([*faults[:MAX_FAULTS_SHOWN], *([f"... and {hidden} more"] if hidden > 0 else [])]))
 
 
 def nearest(name: str, known: Sequence[str]) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdsv.backends.base import Backend, Pairs, PairsOfWord
+from tdsv.core.workload import sum_over
 from tdsv.parts import learned, setting
-from tdsv.workload import sum_over
 
-LEAST_WEIGHT = 0.05
+MIN_WEIGHT = 0.05
 
 
 @dataclass
@@ -34,7 +34,7 @@ class WeightedCosine(Backend):
 
     def train(self, words: int, train: PairsOfWord, dev: PairsOfWord) -> None:
         cross, models, tests = sum_over(_agreement, (pairs for word in range(words) for pairs in train(word)))
-        self.weights = (cross / np.sqrt(models * tests + 1e-30)).clip(LEAST_WEIGHT).astype(np.float32)
+        self.weights = (cross / np.sqrt(models * tests + 1e-30)).clip(MIN_WEIGHT).astype(np.float32)
 
     def model_side(self, vectors: np.ndarray, word: int, folds: np.ndarray) -> np.ndarray:
         return self.test_side(vectors)

@@ -8,8 +8,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from tdsv.backends.logistic import balanced, fit, fit_binary, log_softmax
+from tdsv.core.trials import CLASSES, GENUINE, NAIVE, PLAYBACK, SLY
 from tdsv.parts import learned, setting
-from tdsv.trials import CLASSES, GENUINE, NAIVE, PLAYBACK, SLY
 
 UNUSABLE = -20.0  # the score of a trial whose audio cannot be judged
 GENERAL, LONE = "general", "one-phrase"  # calibrations: the second serves speakers with one pass-phrase

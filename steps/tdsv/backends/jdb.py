@@ -6,13 +6,13 @@ import numpy as np
 
 from tdsv.backends.base import FOLDS, Backend, Pairs, PairsOfWord
 from tdsv.backends.logistic import balanced, fit_binary
+from tdsv.core.workload import Accumulator, sum_over
 from tdsv.errors import TdsvError
 from tdsv.kernels.vectors import jdb_side
 from tdsv.parts import learned, setting
-from tdsv.workload import Accumulator, sum_over
 
-MOST_CORRELATION = 0.98
-MOST_EXAMPLES = 8000  # a word and class, for component fusion
+MAX_CORRELATION = 0.98
+MAX_EXAMPLES = 8000  # a word and class, for component fusion
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Jdb(Backend):
         to_e, to_t, correlations = (self._canonical if len(e) == 1 else self._diagonal)(*blocks)
         self.enrolment = _Standardiser(e.astype(np.float32), to_e.astype(np.float32))
         self.test = _Standardiser(t.astype(np.float32), to_t.astype(np.float32))
-        self.correlations = correlations.clip(0, MOST_CORRELATION).astype(np.float32)
+        self.correlations = correlations.clip(0, MAX_CORRELATION).astype(np.float32)
 
     def model_side(self, vectors: np.ndarray, word: int, folds: np.ndarray) -> np.ndarray:
         side, rho = self.enrolment.side(vectors, self.correlations, own=0), self.correlations
@@ -117,7 +117,7 @@ class FusedJdb(Jdb):
         if not examples:
             return np.tile(equal, (FOLDS + 1, 1))
         ratios, is_target, folds = map(np.concatenate, zip(*examples, strict=True))
-        chosen = np.concatenate([_sample(is_target == label, MOST_EXAMPLES) for label in (False, True)])
+        chosen = np.concatenate([_sample(is_target == label, MAX_EXAMPLES) for label in (False, True)])
         kept = [chosen[(folds[chosen] != fold).all(axis=1)] for fold in range(FOLDS + 1)]
         return np.stack(
             [self._fit(ratios[rows], is_target[rows]) if len(set(is_target[rows])) == 2 else equal for rows in kept]
@@ -128,7 +128,7 @@ class FusedJdb(Jdb):
         models, tests = Jdb.model_side(self, pairs.models, word, pairs.model_folds), self.test_side(pairs.tests)
         ratios = models.transpose(1, 0, 2) @ tests.transpose(1, 2, 0)
         chosen = np.concatenate(
-            [_sample(kind.ravel(), MOST_EXAMPLES // 2) for kind in (pairs.targets, pairs.nontargets)]
+            [_sample(kind.ravel(), MAX_EXAMPLES // 2) for kind in (pairs.targets, pairs.nontargets)]
         )
         model, test = np.unravel_index(chosen, pairs.targets.shape)
         folds = np.column_stack([pairs.model_folds[model], pairs.test_folds[test]])

@@ -9,7 +9,7 @@ import numpy as np
 from tdsv.parts import setting
 
 Words = tuple[int, ...]
-LEAST_DEVIATION = 1e-6
+MIN_DEVIATION = 1e-6
 RIDGE = 0.05  # on each word's effect, which a cohort of few strings leaves undetermined
 
 
@@ -65,9 +65,7 @@ class ScoreNorm:
 
 
 def symmetric(raw: np.ndarray, model_moments: np.ndarray, test_moments: np.ndarray) -> np.ndarray:
-    z_norm, t_norm = (
-        (raw - mean) / deviation.clip(LEAST_DEVIATION) for mean, deviation in (model_moments, test_moments)
-    )
+    z_norm, t_norm = ((raw - mean) / deviation.clip(MIN_DEVIATION) for mean, deviation in (model_moments, test_moments))
     return ((z_norm + t_norm) / 2).astype(np.float32)
 
 

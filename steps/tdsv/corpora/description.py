@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from tdsv.config.loading import parse_yaml
 from tdsv.corpora.protocol import TAKES
 from tdsv.errors import TdsvError, nearest, refuse
-from tdsv.io.config import parse_yaml
 
 PLACEHOLDERS = ("speaker", "word", "take")
 LEAST = {"takes": TAKES + 1, "phrase_length": 1, "seed": 0}

@@ -11,8 +11,8 @@ from tdsv.corpora.protocol import SETS, TAKES, TEST_WORDS, Entry, Protocol, grou
 from tdsv.corpora.raw import files_under
 from tdsv.corpora.recording import RATE, Handset, for_each, seeded, write_wav
 from tdsv.corpora.takes import as_id, find_takes, read_genders, read_takes
+from tdsv.data.words import vocabulary_of
 from tdsv.errors import TdsvError, refuse
-from tdsv.words import vocabulary_of
 
 HANDSETS = 3  # that each take of a digit is played through
 DITHER = 1e-4  # so that pauses are not digital silence

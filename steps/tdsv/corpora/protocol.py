@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from tdsv.core.trials import CLASSES
 from tdsv.errors import TdsvError
 from tdsv.io.files import written_whole
 from tdsv.io.tables import write_tables
-from tdsv.trials import CLASSES
 
 SETS = ("train", "dev", "eval")
 TAKES = 3  # utterances that enrol a model, in both papers

@@ -4,9 +4,9 @@ import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from tdsv.core.trials import CLASSES
 from tdsv.corpora.protocol import SETS, TAKES, Entry, Protocol, count_trials, grouped, split_speakers
 from tdsv.errors import TdsvError
-from tdsv.trials import CLASSES
 
 
 def split(entries: Sequence[Entry], task: str, seed: int) -> dict[str, Protocol]:

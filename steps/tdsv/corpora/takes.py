@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from tdsv.config.loading import parse_yaml
 from tdsv.corpora.description import Description
 from tdsv.corpora.raw import audio_among, named
 from tdsv.corpora.recording import RATE
+from tdsv.data.validate import GENDERS
 from tdsv.errors import TdsvError, refuse
 from tdsv.io.audio import read_file
-from tdsv.io.config import parse_yaml
-from tdsv.io.validate import GENDERS
 
 FRAME = RATE // 100
 MARGIN, LONGEST_PAUSE = 4, 30  # frames

@@ -15,11 +15,11 @@ from tdsv.frontend.snr import wiener_snr
 from tdsv.frontend.vad import DECIBEL, KALDI_SILENCE, SILENCE_DEPTH, audible
 from tdsv.kernels.bands import all_pole_cepstra, by_frame, compressed
 from tdsv.kernels.frames import features
-from tdsv.kernels.spectra import LEAST_POWER, peak
+from tdsv.kernels.spectra import MIN_POWER, peak
 from tdsv.parts import setting
 
 FULL_SCALE = 32768  # Kaldi's samples are 16-bit integers
-LEAST_PEAK = 1e-30  # below this, the gain to full scale would overflow
+MIN_PEAK = 1e-30  # below this, the gain to full scale would overflow
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class FrontEnd:
         bank, length = _filterbank(self, rate), frames_like._length(rate)
         frames = max(0, 1 + (len(samples) - length) // bank.shift)
         samples = np.ascontiguousarray(samples, np.float32)
-        loudest = max(peak(samples), LEAST_PEAK)
+        loudest = max(peak(samples), MIN_PEAK)
         if not frames or not math.isfinite(loudest):
             return np.full((1 + self.bands, frames), np.nan, np.float32), math.nan
         overhang = (bank.length - length) // 2
@@ -114,7 +114,7 @@ class FrontEnd:
         else:
             cepstra = all_pole_cepstra(bank.autocorrelation @ compressed(powers[1:], COMPRESSION))
         raw = by_frame(cepstra, lifter(self.cepstra), powers[0], level)
-        silent = powers[0] <= LEAST_POWER
+        silent = powers[0] <= MIN_POWER
         if np.count_nonzero(silent):  # in a very quiet recording, Kaldi's value would pass for sound
             deepest = math.inf if silent.all() else raw[~silent, 0].max() - SILENCE_DEPTH - DECIBEL
             raw[silent, 0] = min(KALDI_SILENCE, deepest)

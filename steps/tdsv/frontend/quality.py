@@ -8,10 +8,10 @@ import numpy as np
 from tdsv.frontend.vad import DECIBEL, FRAMES_PER_SECOND, audible, quantile, spread
 
 LOUD_RANGE = 15 * DECIBEL  # only loud frames are judged, since the background colours the others
-LEAST_JUDGED = 15  # fewer loud frames prove nothing
-LEAST_VARIETY = 1.15  # noise and steady tones give about 1; speech about 6, and two syllables in an echoing room 1.2
+MIN_JUDGED = 15  # fewer loud frames prove nothing
+MIN_VARIETY = 1.15  # noise and steady tones give about 1; speech about 6, and two syllables in an echoing room 1.2
 HELD_VARIETY = 8.0  # a series of held tones gives more; so does some speech
-MOST_SKEW = 1.0  # most tones give 1 to 2; speech gives about 0
+MAX_SKEW = 1.0  # most tones give 1 to 2; speech gives about 0
 SHAPE_BANDS = 23
 
 
@@ -46,16 +46,16 @@ def _not_speech(raw: np.ndarray, speech: np.ndarray) -> str | None:
     loud = speech & (raw[:, 0] > quantile(raw[speech, 0], 0.9) - LOUD_RANGE)
     inner = ~spread(~loud, 2, 2)  # an abrupt edge spreads any sound over the whole spectrum
     pairs = np.flatnonzero(inner[2:] & inner[:-2])
-    if len(pairs) < LEAST_JUDGED or raw.shape[1] < 9:
+    if len(pairs) < MIN_JUDGED or raw.shape[1] < 9:
         return None
     # Speech moves from sound to sound. In noise, frames far apart differ no more than frames 20 ms apart.
     envelope = raw.T[1:9]
     early, late = envelope.take(pairs, axis=1), envelope.take(pairs + 2, axis=1)
     near, far = early - late, early - early.sum(axis=1, keepdims=True) / len(pairs)
     variety = 2 * (np.vecdot(far, far) / (np.vecdot(near, near) + 1e-9)).sum() / len(envelope)
-    if variety < LEAST_VARIETY:
+    if variety < MIN_VARIETY:
         return "not speech: the spectrum never changes, as in noise or a tone"
-    if variety > HELD_VARIETY and _skew(raw[pairs[:: len(pairs) // LEAST_JUDGED], :20]) > MOST_SKEW:
+    if variety > HELD_VARIETY and _skew(raw[pairs[:: len(pairs) // MIN_JUDGED], :20]) > MAX_SKEW:
         return "not speech: the spectrum is one narrow peak, as in tones or beeps"
     return None
 

@@ -8,7 +8,7 @@ from tdsv.frontend.vad import audible
 from tdsv.kernels.bands import wiener_powers
 
 NOISE_SHARE = 0.1  # the quietest frames, whose mean spectrum is taken for the noise's
-LEAST_SNR_DB = -30.0
+MIN_SNR_DB = -30.0
 
 
 def wiener_snr(powers: np.ndarray, weights: np.ndarray, raw: np.ndarray) -> float:
@@ -19,8 +19,8 @@ def wiener_snr(powers: np.ndarray, weights: np.ndarray, raw: np.ndarray) -> floa
     heard, energy = audible(raw), raw[:, 0]
     levels = energy[heard]
     if not len(levels):
-        return LEAST_SNR_DB
+        return MIN_SNR_DB
     levels.sort()
     quiet = heard & (energy <= levels[math.ceil(NOISE_SHARE * len(levels)) - 1])
     signal, residual = wiener_powers(powers, weights, heard, quiet)
-    return 10 * math.log10(max(signal / residual, 10 ** (LEAST_SNR_DB / 10)))
+    return 10 * math.log10(max(signal / residual, 10 ** (MIN_SNR_DB / 10)))

@@ -1,1 +1,1 @@
-"""Files: audio, data directories, archives, settings and stored models."""
+"""File formats: archives, dubm, tables, audio and stored arrays."""

@@ -18,7 +18,7 @@ from tdsv.errors import TdsvError, refuse
 from tdsv.io.files import locate, written_whole
 from tdsv.io.tables import Table, read_table
 
-MOST_OPEN_FILES = 64
+MAX_OPEN_FILES = 64
 LONGEST_HEADER = 22
 BINARY, INTEGERS = b"\0B", b"\0B\4"
 SIZED_INTEGER = np.dtype([("size", "u1"), ("value", "<i4")])
@@ -88,7 +88,7 @@ class Archive(Mapping[str, np.ndarray]):
         if not (name and offset.isdecimal()):
             name, offset = place, "0"
         if name not in self._files:
-            if len(self._files) >= MOST_OPEN_FILES:
+            if len(self._files) >= MAX_OPEN_FILES:
                 _close(self._files)
             descriptor = os.open(locate(name, self.scp), os.O_RDONLY)
             self._files[name] = descriptor, os.fstat(descriptor).st_size

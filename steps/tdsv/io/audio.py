@@ -19,7 +19,7 @@ LONGEST_UTTERANCE = 3600  # seconds
 LONGEST_RECORDING = 4 * 3600  # one that is cut into segments; it is decoded whole
 LONGEST_OVERSHOOT = 0.5  # of a segment past the end of its recording, as in Kaldi
 NEGLIGIBLE_POWER = 1e-4  # 40 dB down: what dither or a codec leaves in a silent or copied channel
-MOST_CHANNELS = 16
+MAX_CHANNELS = 16
 FULL_SCALE = {"i2": 2.0**15, "i4": 2.0**31}
 
 
@@ -79,7 +79,7 @@ def conform(
     samples = np.asarray(samples)
     if samples.dtype.kind != "f" and samples.dtype.str[1:] not in FULL_SCALE:
         raise TdsvError(f"{name}: samples of type {samples.dtype} have no known scale; give int16, int32 or float")
-    if samples.ndim not in (1, 2) or (samples.ndim == 2 and min(samples.shape) > MOST_CHANNELS):
+    if samples.ndim not in (1, 2) or (samples.ndim == 2 and min(samples.shape) > MAX_CHANNELS):
         raise TdsvError(f"{name}: has shape {samples.shape}; give (frames,) or (frames, channels)")
     if samples.ndim == 1:
         samples = samples[:, None]

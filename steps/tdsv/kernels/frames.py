@@ -5,7 +5,7 @@ import numpy as np
 from tdsv.kernels import kernel
 
 REACH = 4  # frames either side that a second delta sees
-LEAST_VARIANCE = 1e-6
+MIN_VARIANCE = 1e-6
 
 
 @kernel
@@ -83,7 +83,7 @@ def features(
                 track, column = tracks[order], by_column[columns[order, cepstrum]]
                 mean, variance = _moments(track, weights)
                 offset = mean if centre or order == cepstrum == 0 else np.float32(0)
-                factor = np.float32(1 / np.sqrt(max(variance, LEAST_VARIANCE)) if scale else 1.0)
+                factor = np.float32(1 / np.sqrt(max(variance, MIN_VARIANCE)) if scale else 1.0)
                 for t in range(frames):
                     column[t] = (track[t] - offset) * factor
     result = np.empty((frames, dimension), np.float32)

@@ -7,7 +7,7 @@ from tdsv.kernels.lanes import LANES, Lanes, load, repeated, store
 
 Complex = tuple[Lanes, Lanes]
 PREEMPHASIS = np.float32(0.97)
-LEAST_POWER = np.finfo(np.float32).eps
+MIN_POWER = np.finfo(np.float32).eps
 
 
 @kernel
@@ -156,5 +156,5 @@ def band_powers(
                 store(sums, 1 + band, 0, load(sums, 1 + band, 0) + repeated(filters[k, np.uint64(band)]) * power)
         for lane in range(min(LANES, frames - first)):
             for row in range(1 + bands):
-                result[row, np.uint64(first + lane)] = max(sums[row, lane], LEAST_POWER)
+                result[row, np.uint64(first + lane)] = max(sums[row, lane], MIN_POWER)
     return result

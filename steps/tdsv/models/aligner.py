@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdsv.core.utterance import TrainingData, Utterance
 from tdsv.parts import setting
-from tdsv.utterance import Background, Utterance
 
 SILENCE = 0
 BLOCK = 1000  # utterances: a pass over fewer takes less time than starting a job
@@ -20,7 +20,7 @@ class Aligner(ABC):
     most_utterances: int = setting(1000, 1)  # to train on: a small vocabulary gains nothing from more
 
     @abstractmethod
-    def train(self, background: Background) -> None: ...
+    def train(self, training: TrainingData) -> None: ...
 
     @abstractmethod
     def align(self, utterance: Utterance) -> np.ndarray:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdsv.core.utterance import Utterance
+from tdsv.core.workload import grouped, spread
 from tdsv.models.gmm import Gmm
 from tdsv.models.ubm import grow
-from tdsv.utterance import Utterance
-from tdsv.workload import grouped, spread
 
 COMPONENTS, RELEVANCE = 32, 16.0
-MOST_SPEAKERS, MOST_UTTERANCES = 50, 250  # a gender
+MAX_SPEAKERS, MAX_UTTERANCES = 50, 250  # a gender
 TOLERANCE = 3.0  # deviations of a speaker's own recordings
 
 
@@ -29,22 +29,22 @@ class GenderModel:
             return None
         frames = [np.vstack([item.speech()[:1000] for item in sample]) for sample in samples]
         shared = grow(np.random.default_rng(0).permutation(np.vstack(frames)), COMPONENTS)
-        male, female = (shared.adapt_means(shared.expect([own]), RELEVANCE) for own in frames)
+        male, female = (shared.adapt_means(shared.e_step([own]), RELEVANCE) for own in frames)
         speakers = grouped([*samples[0], *samples[1]], lambda item: item.speaker).values()
-        leans = [[cls(male, female, 0).lean([item]) for item in own] for own in speakers if len(own) > 1]
+        leans = [[cls(male, female, 0).log_ratio([item]) for item in own] for own in speakers if len(own) > 1]
         return cls(male, female, float(np.sqrt(np.mean([np.var(own, ddof=1) for own in leans]))) if leans else 0.0)
 
-    def lean(self, utterances: Sequence[Utterance]) -> float:
+    def log_ratio(self, utterances: Sequence[Utterance]) -> float:
         """The log-likelihood ratio of male against female, a frame."""
         frames = np.vstack([utterance.speech() for utterance in utterances])
         return float((self.male.loglikes(frames) - self.female.loglikes(frames)).mean())
 
     def contradicts(self, test: Utterance, enrolled_lean: float) -> bool:
         """Whether the test leans to the other side than the enrolment did, and by more than one voice varies."""
-        lean = self.lean([test])
+        lean = self.log_ratio([test])
         return lean * enrolled_lean < 0 and abs(lean - enrolled_lean) > TOLERANCE * self.deviation
 
 
 def _sample(utterances: Sequence[Utterance]) -> list[Utterance]:
-    speakers = spread(list(grouped(utterances, lambda item: item.speaker).values()), MOST_SPEAKERS)
-    return [item for own in speakers for item in spread(own, MOST_UTTERANCES // len(speakers))]
+    speakers = spread(list(grouped(utterances, lambda item: item.speaker).values()), MAX_SPEAKERS)
+    return [item for own in speakers for item in spread(own, MAX_UTTERANCES // len(speakers))]

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdsv.core.workload import Accumulator
 from tdsv.kernels.gaussians import add_by_cell, powers, state_scores
 from tdsv.kernels.posteriors import best_components, log_sums
-from tdsv.workload import Accumulator
 
 ALL = slice(None)
 TILE = 512  # frames at a time, so that densities stay in cache
 VARIANCE_FLOOR = 0.01  # of the variance of all frames
-LEAST_COUNT = 3.0  # frames below which a component keeps its parameters
-LEAST_POSTERIOR = 1e-6  # that an E-step counts: nearly all are smaller, and together they weigh nothing
+MIN_COUNT = 3.0  # frames below which a component keeps its parameters
+MIN_POSTERIOR = 1e-6  # that an E-step counts: nearly all are smaller, and together they weigh nothing
 
 
 class Posteriors(NamedTuple):
@@ -98,15 +98,15 @@ class Gmm:
         own = pruned([state_scores(self.coefficients, rows, states, self.size)], floor)
         return own._replace(component=states[own.frame] * self.size + own.component)
 
-    def expect(self, utterances: Iterable[np.ndarray]) -> Moments:
+    def e_step(self, utterances: Iterable[np.ndarray]) -> Moments:
         """The E-step of one mixture, on matrices of frames."""
         all_tiles = (rows for frames in utterances for rows in tiles(frames))
-        return self._moments((rows, pruned([self.densities(rows)], LEAST_POSTERIOR)) for rows in all_tiles)
+        return self._moments((rows, pruned([self.densities(rows)], MIN_POSTERIOR)) for rows in all_tiles)
 
-    def expect_aligned(self, utterances: Iterable[tuple[np.ndarray, np.ndarray]]) -> Moments:
+    def e_step_aligned(self, utterances: Iterable[tuple[np.ndarray, np.ndarray]]) -> Moments:
         """The E-step, on pairs of frames and their states."""
         pairs = ((powers(frames), states) for frames, states in utterances)
-        return self._moments((rows, self.aligned_posteriors(rows, states, LEAST_POSTERIOR)) for rows, states in pairs)
+        return self._moments((rows, self.aligned_posteriors(rows, states, MIN_POSTERIOR)) for rows, states in pairs)
 
     def _moments(self, assigned: Iterable[tuple[np.ndarray, Posteriors]]) -> Moments:
         moments = Moments(np.zeros(self.coefficients.shape))
@@ -115,12 +115,12 @@ class Gmm:
             moments.loglike += loglike
         return moments
 
-    def maximise(self, moments: Moments, variance_prior: float = 0.0) -> "Gmm":
+    def m_step(self, moments: Moments, variance_prior: float = 0.0) -> "Gmm":
         """The M-step. `variance_prior` frames' worth of the average variance steadies small components."""
         counts, total = moments.counts[:, None], moments.counts.sum()
         overall = moments.second.sum(axis=0) / total - (moments.first.sum(axis=0) / total) ** 2
-        seen = counts >= LEAST_COUNT
-        means = np.where(seen, moments.first / counts.clip(LEAST_COUNT), self.means)
+        seen = counts >= MIN_COUNT
+        means = np.where(seen, moments.first / counts.clip(MIN_COUNT), self.means)
         scatter = (moments.second - counts * means**2) * seen
         variances = (scatter + variance_prior * scatter.sum(axis=0) / total) / (counts + variance_prior).clip(1e-9)
         variances = np.maximum(np.where(seen, variances, self.variances), VARIANCE_FLOOR * overall + 1e-10)

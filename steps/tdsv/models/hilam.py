@@ -11,7 +11,7 @@ from tdsv.models.gmm import Gmm
 
 def adapt_speaker(ubm: Gmm, takes: Sequence[np.ndarray], relevance: float) -> Gmm:
     """The middle layer, from the frames of all the speaker's enrolments."""
-    return ubm.adapt_means(ubm.expect(takes), relevance)
+    return ubm.adapt_means(ubm.e_step(takes), relevance)
 
 
 def adapt_phrase(speaker: Gmm, takes: Sequence[np.ndarray], states: int, relevance: float, passes: int) -> list[Gmm]:
@@ -19,7 +19,7 @@ def adapt_phrase(speaker: Gmm, takes: Sequence[np.ndarray], states: int, relevan
     frames, chain, none_optional = np.concatenate(takes), np.arange(states), np.zeros(states, bool)
     path = np.concatenate([equal_split(len(take), states) for take in takes])
     for _ in range(passes):
-        mixtures = [speaker.adapt_means(speaker.expect([frames[path == state]]), relevance) for state in chain]
+        mixtures = [speaker.adapt_means(speaker.e_step([frames[path == state]]), relevance) for state in chain]
         loglikes = np.vstack([mixture.loglikes(frames) for mixture in mixtures])
         by_take = np.split(loglikes, np.cumsum([len(take) for take in takes[:-1]], dtype=int), axis=1)
         previous = path

@@ -10,6 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tdsv.core.trial_blocks import renumbered
+from tdsv.core.workload import Accumulator
 from tdsv.errors import TdsvError
 from tdsv.kernels.cholesky import quadratic_forms, solve
 from tdsv.kernels.gaussians import add_by_cell
@@ -17,11 +19,9 @@ from tdsv.kernels.subspaces import Ties, expand, project, standard_sums
 from tdsv.models.gmm import Gmm
 from tdsv.models.statistics import COMPONENT, COUNT, VALUES, WORD
 from tdsv.models.subspace import Subspace, SubspaceSums
-from tdsv.tiling import renumbered
-from tdsv.workload import Accumulator
 
 Group = Sequence[np.ndarray]  # the statistics of utterances that share their speaker factors
-TRAINING_TOLERANCE, EXTRACTION_TOLERANCE, MOST_STEPS = 1e-2, 1e-4, 200
+TRAINING_TOLERANCE, EXTRACTION_TOLERANCE, MAX_STEPS = 1e-2, 1e-4, 200
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Jfa:
         rows = np.column_stack([np.column_stack([batch.unit_word[unit], component, counts]).astype("f4"), factors])
         return np.split(rows[order], np.searchsorted(batch.unit_group[unit[order]], np.arange(1, len(groups))))
 
-    def expect(self, groups: Sequence[Group]) -> JfaSums:
+    def e_step(self, groups: Sequence[Group]) -> JfaSums:
         """The E-step. Means are those of the joint posterior; covariances treat the factors as independent."""
         batch = _Batch(self, groups)
         counts = batch.utterance_counts()
@@ -70,15 +70,15 @@ class Jfa:
         factors, offsets = self._speaker_given(batch, residuals)
         row_residuals = batch.row_sums  # which nothing needs after this
         add_by_cell(np.arange(len(row_residuals)), batch.row_cell, -batch.row_counts, offsets, row_residuals)
-        channel = self.channel.expect(counts, precisions, x, batch.by_utterance, row_residuals)
+        channel = self.channel.e_step(counts, precisions, x, batch.by_utterance, row_residuals)
         if self.speaker is None:
             return JfaSums(channel, 0)
-        speaker = self.speaker.expect(batch.unit_counts, batch.unit_precisions, factors, batch.by_unit, residuals)
+        speaker = self.speaker.e_step(batch.unit_counts, batch.unit_precisions, factors, batch.by_unit, residuals)
         return JfaSums(channel, speaker)
 
-    def maximise(self, sums: JfaSums) -> "Jfa":
-        speaker = self.speaker.maximise(sums.speaker) if self.speaker and not isinstance(sums.speaker, int) else None
-        return replace(self, channel=self.channel.maximise(sums.channel), speaker=speaker)
+    def m_step(self, sums: JfaSums) -> "Jfa":
+        speaker = self.speaker.m_step(sums.speaker) if self.speaker and not isinstance(sums.speaker, int) else None
+        return replace(self, channel=self.channel.m_step(sums.channel), speaker=speaker)
 
     def _speaker_given(self, batch: "_Batch", residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The speaker factors that best explain each cell's residual sums, and the offsets they give its mean."""
@@ -142,7 +142,7 @@ def _conjugate_gradients(
     direction, weighted_direction = solve(precisions, residual), residual
     error = dot(residual, direction)
     enough = tolerance**2 * error
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         active = error > enough
         if not active.any():
             break

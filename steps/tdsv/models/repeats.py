@@ -8,7 +8,7 @@ from tdsv.kernels.warping import best_path
 
 STRETCH = 30  # frames: about a syllable, which recurs even where no phrase does
 PARTNERS = 12  # utterances searched for each stretch
-MOST_SEEKERS = 800
+MAX_SEEKERS = 800
 KEPT = 0.5  # of the stretches; the rest are taken to have found no true repeat
 SHRINKAGE = 0.05  # of a covariance, toward its diagonal
 
@@ -26,7 +26,7 @@ def repeat_covariance(
     allowed: (utterances, utterances) booleans, the pairs that may be matched.
     """
     rng, scores, differences = np.random.default_rng(0), [], []
-    for seeker in rng.permutation(np.flatnonzero(allowed.any(axis=1)))[:MOST_SEEKERS]:
+    for seeker in rng.permutation(np.flatnonzero(allowed.any(axis=1)))[:MAX_SEEKERS]:
         partners = rng.permutation(np.flatnonzero(allowed[seeker]))[:PARTNERS]
         similarity = guides[seeker] @ np.vstack([guides[partner] for partner in partners]).T
         candidates = np.vstack([frames[partner] for partner in partners])

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdsv.core.utterance import MAIN, TrainingData, Utterance
+from tdsv.core.workload import spread
 from tdsv.kernels.gaussians import powers, sum_by_cell
 from tdsv.models.aligner import BLOCK, SILENCE
 from tdsv.models.gmm import Gmm, Moments, pruned, tiles
 from tdsv.models.tied_mixture import TiedMixture
 from tdsv.models.word_hmm import VARIANCE_PRIOR
 from tdsv.parts import learned, setting
-from tdsv.utterance import MAIN, Background, Utterance
-from tdsv.workload import spread
 
 WORD, COMPONENT, COUNT, VALUES = 0, 1, 2, slice(3, None)
 
@@ -40,7 +40,7 @@ class Collector(ABC):
     gmm: Gmm = learned()
 
     @abstractmethod
-    def train(self, background: Background) -> None: ...
+    def train(self, training: TrainingData) -> None: ...
 
     @abstractmethod
     def assign(self, utterance: Utterance) -> Assignments: ...
@@ -60,8 +60,8 @@ class UbmStatistics(Collector):
     ubm: str = MAIN
     temperature: float = setting(1.0, 0.1, 100)
 
-    def train(self, background: Background) -> None:
-        ubm = background.ubms[self.ubm]
+    def train(self, training: TrainingData) -> None:
+        ubm = training.ubms[self.ubm]
         self.gmm, self.frontend = ubm.gmm(), ubm.frontend
 
     def assign(self, utterance: Utterance) -> Assignments:
@@ -78,8 +78,8 @@ class TiedStatistics(Collector):
     alignment: str = "tied"
     model: TiedMixture = learned()
 
-    def train(self, background: Background) -> None:
-        self.model = background.alignments[self.alignment]
+    def train(self, training: TrainingData) -> None:
+        self.model = training.alignments[self.alignment]
         self.gmm, self.frontend = self.model.gmm, self.model.frontend
 
     def assign(self, utterance: Utterance) -> Assignments:
@@ -105,18 +105,18 @@ class SenoneStatistics(Collector):
     senones: np.ndarray = learned()
     words: np.ndarray = learned()  # of each senone
 
-    def train(self, background: Background) -> None:
-        utterances = spread(background.utterances, self.most_utterances)
+    def train(self, training: TrainingData) -> None:
+        utterances = spread(training.utterances, self.most_utterances)
         visited = np.unique(np.concatenate([utterance.alignment(self.alignment) for utterance in utterances]))
         self.senones = visited[visited != SILENCE].astype(np.int64)
-        self.words = (self.senones - 1) // background.alignments[self.alignment].states
-        workload = background.workload(utterances, BLOCK)
+        self.words = (self.senones - 1) // training.alignments[self.alignment].states
+        workload = training.workload(utterances, BLOCK)
         self.gmm = Gmm.flat(utterances[0].frames(self.frontend).shape[1], len(self.senones))
-        self.gmm = self.gmm.maximise(workload.sum(self._expect_block), VARIANCE_PRIOR)
+        self.gmm = self.gmm.m_step(workload.sum(self._e_step_block), VARIANCE_PRIOR)
         while self.gmm.size < self.gaussians:
             self.gmm = self.gmm.split(self.gaussians)
             for _ in range(self.iterations):
-                self.gmm = self.gmm.maximise(workload.sum(self._expect_block), VARIANCE_PRIOR)
+                self.gmm = self.gmm.m_step(workload.sum(self._e_step_block), VARIANCE_PRIOR)
 
     def assign(self, utterance: Utterance) -> Assignments:
         known, states = self._aligned(utterance)
@@ -133,9 +133,9 @@ class SenoneStatistics(Collector):
         known = np.flatnonzero(self.senones[states] == alignment)
         return known, states[known]
 
-    def _expect_block(self, utterances: Sequence[Utterance]) -> Moments:
+    def _e_step_block(self, utterances: Sequence[Utterance]) -> Moments:
         def aligned(utterance: Utterance) -> tuple[np.ndarray, np.ndarray]:
             known, states = self._aligned(utterance)
             return utterance.frames(self.frontend)[known], states
 
-        return self.gmm.expect_aligned(map(aligned, utterances))
+        return self.gmm.e_step_aligned(map(aligned, utterances))

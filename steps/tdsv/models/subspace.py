@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from tdsv.core.workload import Accumulator
 from tdsv.kernels.cholesky import factor_plus_identity, second_moments
 from tdsv.kernels.subspaces import Ties, correlate
-from tdsv.workload import Accumulator
 
 RIDGE = 1e-3  # keeps the M-step solvable for components that nothing visits
 
@@ -56,7 +56,7 @@ class Subspace:
         factor_plus_identity(triangles, self.rank)
         return triangles
 
-    def expect(
+    def e_step(
         self, counts: np.ndarray, precisions: np.ndarray, means: np.ndarray, ties: Ties, residuals: np.ndarray
     ) -> SubspaceSums:
         """Accumulators from the factors' posteriors. `precisions` is overwritten."""
@@ -64,7 +64,7 @@ class Subspace:
         cross, second = correlate(ties, residuals, means), precisions.sum(axis=0, dtype=np.float64)
         return SubspaceSums(cross, counts.T @ precisions, second, len(means))
 
-    def maximise(self, sums: SubspaceSums) -> "Subspace":
+    def m_step(self, sums: SubspaceSums) -> "Subspace":
         """The M-step, then minimum divergence: rescale so that the factors' second moment is the identity."""
         from scipy.linalg import lapack
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdsv.core.utterance import MAIN, TrainingData, Utterance
+from tdsv.core.workload import spread
 from tdsv.kernels.gaussians import add_by_cell
 from tdsv.kernels.viterbi import best_path
 from tdsv.models.aligner import BLOCK, Aligner, equal_split
 from tdsv.models.gmm import Gmm, Posteriors, pruned, runs, tiles
 from tdsv.parts import learned, setting
-from tdsv.utterance import MAIN, Background, Utterance
-from tdsv.workload import spread
 
 log = logging.getLogger(__name__)
 
 WEIGHT_PRIOR = 1.0  # frames' worth of the UBM's weights, so that no component is ruled out
-LEAST_POSTERIOR = 1e-8  # under the UBM; no word's weights raise a smaller one enough to move a boundary
+MIN_POSTERIOR = 1e-8  # under the UBM; no word's weights raise a smaller one enough to move a boundary
 
 
 @dataclass
@@ -31,13 +31,13 @@ class TiedMixture(Aligner):
     gmm: Gmm = learned()
     gains: np.ndarray = learned()  # (words, components): a word's weights over the UBM's
 
-    def train(self, background: Background) -> None:
-        ubm = background.ubms[self.ubm]
+    def train(self, training: TrainingData) -> None:
+        ubm = training.ubms[self.ubm]
         self.gmm, self.frontend = ubm.gmm(), ubm.frontend
-        self.gains = np.ones((background.vocabulary_size, self.gmm.size), np.float32)
-        utterances = spread(background.utterances, self.most_utterances)
+        self.gains = np.ones((training.vocabulary_size, self.gmm.size), np.float32)
+        utterances = spread(training.utterances, self.most_utterances)
         # The UBM's posteriors are most of the work, and the same in every pass.
-        heard = [own for block in background.workload(utterances, BLOCK).map(self._hear_block) for own in block]
+        heard = [own for block in training.workload(utterances, BLOCK).map(self._hear_block) for own in block]
         segmentations: list[np.ndarray] = []
         one_hot = np.eye(len(self.gains), dtype=np.float32)
         for iteration in range(self.most_iterations):
@@ -67,7 +67,7 @@ class TiedMixture(Aligner):
 
     def _hear(self, utterance: Utterance) -> Posteriors:
         """With small indices, since training keeps those of all its utterances."""
-        component, frame, weight, loglike = self.gmm.posteriors(utterance.speech(self.frontend), LEAST_POSTERIOR)
+        component, frame, weight, loglike = self.gmm.posteriors(utterance.speech(self.frontend), MIN_POSTERIOR)
         return Posteriors(component.astype(np.int32), frame.astype(np.int32), weight, loglike)
 
     def _hear_block(self, utterances: Sequence[Utterance]) -> list[Posteriors]:

@@ -10,15 +10,15 @@ from functools import partial
 
 import numpy as np
 
+from tdsv.core.utterance import MAIN, TrainingData, Utterance
+from tdsv.core.workload import batches, spread, sum_over
 from tdsv.kernels.gaussians import transform_rows
 from tdsv.models.aligner import BLOCK
 from tdsv.models.gmm import Gmm
 from tdsv.models.statistics import COMPONENT, COUNT, VALUES, Assignments, Collector, SenoneStatistics
 from tdsv.parts import learned, setting
-from tdsv.utterance import MAIN, Background, Utterance
-from tdsv.workload import batches, spread, sum_over
 
-MOST_UTTERANCES = 3000
+MAX_UTTERANCES = 3000
 PRIOR_FRAMES = 50.0  # of the shared covariance, beyond `shrinkage`, for components that train seldom visits
 CORRELATION_FLOOR = 0.01
 OFFSET_RELEVANCE = 4.0  # frames; beyond them, a component says no more about the common offset
@@ -35,10 +35,10 @@ class WhitenedStatistics(Collector):
     centres: np.ndarray = learned()  # (components, dimension)
     whiteners: np.ndarray = learned()  # (components, dimension, dimension)
 
-    def train(self, background: Background) -> None:
-        self.posteriors.train(background)
-        utterances, components = spread(background.utterances, MOST_UTTERANCES), len(self.posteriors.gmm.weights)
-        sums = background.workload(utterances, 2 * BLOCK).sum(partial(self._scatter_block, components))
+    def train(self, training: TrainingData) -> None:
+        self.posteriors.train(training)
+        utterances, components = spread(training.utterances, MAX_UTTERANCES), len(self.posteriors.gmm.weights)
+        sums = training.workload(utterances, 2 * BLOCK).sum(partial(self._scatter_block, components))
         counts = sums[:, :1, :1]
         means = sums[:, :1, 1:] / counts.clip(1e-6)
         scatters = sums[:, 1:, 1:] - counts * means.mT * means

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from tdsv.core.trial_blocks import renumbered
+from tdsv.core.utterance import MAIN, TrainingData, Utterance
+from tdsv.core.workload import spread
 from tdsv.kernels.viterbi import best_path
 from tdsv.models.aligner import BLOCK, SILENCE, Aligner, equal_split
 from tdsv.models.gmm import ALL, Gmm, Moments
 from tdsv.parts import learned, setting
-from tdsv.tiling import renumbered
-from tdsv.utterance import MAIN, Background, Utterance
-from tdsv.workload import spread
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +31,16 @@ class WordHmm(Aligner):
     frontend: str = MAIN
     gmm: Gmm = learned()
 
-    def train(self, background: Background) -> None:
-        utterances = spread(background.utterances, self.most_utterances)
-        workload = background.workload(utterances, BLOCK)
+    def train(self, training: TrainingData) -> None:
+        utterances = spread(training.utterances, self.most_utterances)
+        workload = training.workload(utterances, BLOCK)
         dimension = utterances[0].frames(self.frontend).shape[1]
-        self.gmm = Gmm.flat(dimension, 1 + background.vocabulary_size * self.states)
-        self.gmm = self.gmm.maximise(workload.sum(partial(self._expect_block, True)), VARIANCE_PRIOR)
+        self.gmm = Gmm.flat(dimension, 1 + training.vocabulary_size * self.states)
+        self.gmm = self.gmm.m_step(workload.sum(partial(self._e_step_block, True)), VARIANCE_PRIOR)
         while True:
             for _ in range(self.iterations):
-                moments = workload.sum(partial(self._expect_block, False))
-                self.gmm = self.gmm.maximise(moments, VARIANCE_PRIOR)
+                moments = workload.sum(partial(self._e_step_block, False))
+                self.gmm = self.gmm.m_step(moments, VARIANCE_PRIOR)
             log.info(f"word HMMs, {self.gmm.size} Gaussians a state: log-likelihood {moments.loglike_per_frame:.3f}")
             if self.gmm.size == self.gaussians:
                 return
@@ -73,6 +73,6 @@ class WordHmm(Aligner):
         states[voiced] = spoken[equal_split(voiced.sum(), len(spoken))]
         return states
 
-    def _expect_block(self, flat_start: bool, utterances: Sequence[Utterance]) -> Moments:
+    def _e_step_block(self, flat_start: bool, utterances: Sequence[Utterance]) -> Moments:
         align = self._flat_start if flat_start else self.align
-        return self.gmm.expect_aligned((item.frames(self.frontend), align(item)) for item in utterances)
+        return self.gmm.e_step_aligned((item.frames(self.frontend), align(item)) for item in utterances)

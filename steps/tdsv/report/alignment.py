@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from tdsv.report.canvas import GREY, WIDTH, drawable, picture
 
 SHIFT = 0.01  # seconds a frame
-RANGE_DB, MOST_COLUMNS = 55, 600
+RANGE_DB, MAX_COLUMNS = 55, 600
 
 
 class Span(NamedTuple):
@@ -67,7 +67,7 @@ def _spectrogram(samples: np.ndarray, rate: int) -> np.ndarray:
     """(bins, columns) in whole dB below the peak, pre-emphasised so that fricatives show."""
     size = rate // 50
     signal = np.pad(np.nan_to_num(np.append(samples[1:] - 0.95 * samples[:-1], 0)), size // 2)
-    centres = ((np.arange(MOST_COLUMNS) + 0.5) * len(samples) / MOST_COLUMNS).astype(int)
+    centres = ((np.arange(MAX_COLUMNS) + 0.5) * len(samples) / MAX_COLUMNS).astype(int)
     spectra = np.abs(np.fft.rfft(signal[centres[:, None] + np.arange(size)] * np.hanning(size)))
     levels = 20 * np.log10(spectra.T + 1e-30)
     return np.maximum(levels - levels.max(), -RANGE_DB).round()

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from tdsv.report.canvas import COLOURS, GREY, drawable, panels, picture
 
-BINS, MOST_DOTS = 36, 700
+BINS, MAX_DOTS = 36, 700
 ByClass = Mapping[str, np.ndarray]  # (trials, 2) for each class that has any
 
 
@@ -44,7 +44,7 @@ def four_classes(scores: ByClass, across: str, up: str) -> Figure:
     figure, (axes,) = panels(1, 4.4, widest=4.6)
     rng = np.random.default_rng(0)
     for name, pairs in reversed(list(scores.items())):
-        dots = pairs[rng.permutation(len(pairs))[:MOST_DOTS]]
+        dots = pairs[rng.permutation(len(pairs))[:MAX_DOTS]]
         axes.plot(*dots.T, "o", ms=3, mew=0, alpha=0.6, c=COLOURS[name], label=name)
     axes.set(xlabel=drawable(across), ylabel=drawable(up))
     axes.grid()

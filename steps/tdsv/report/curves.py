@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tdsv.metrics import Detection
+from tdsv.backends.metrics import Detection
 from tdsv.report.canvas import COLOURS, GREY, INK, drawable, panels, picture
 from tdsv.report.classes import draw_histograms
 

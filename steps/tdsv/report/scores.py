@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdsv.metrics import Detection
+from tdsv.backends.metrics import Detection
+from tdsv.core.trials import CLASSES, GENUINE, NONTARGET
 from tdsv.report.classes import four_classes, paper_histograms
 from tdsv.report.curves import calibration, det_by_gender, det_by_system
 from tdsv.report.tables import GENDERS
-from tdsv.trials import CLASSES, GENUINE, NONTARGET
 
 Pictures = dict[str, tuple[bytes, str, str]]  # by file name: a PNG, its title and its caption
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from tdsv.core.trials import CLASSES
 from tdsv.report.markup import Html, beside, folded, join, note, table, tag
-from tdsv.trials import CLASSES
 
 Row = Mapping[str, str]
 IMPOSTURES = {
@@ -16,7 +16,7 @@ IMPOSTURES = {
     "playback-unenrolled": "the claimed speaker, with a phrase that they did not enrol",
 }
 GENDERS = {"all": "all speakers", "m": "men", "f": "women"}
-MOST_LISTED = 200  # utterances that were left out
+MAX_LISTED = 200  # utterances that were left out
 
 
 def where(rows: Sequence[Row], **values: str) -> list[Row]:
@@ -92,12 +92,12 @@ def left_out(utterances: Sequence[tuple[str, str, str]]) -> Html:
     if not utterances:
         return tag("p", "Nothing was left out: every utterance was usable.")
     reasons = Counter((name, reason.partition(":")[0]) for name, _, reason in utterances).most_common(12)
-    title = f"The first {MOST_LISTED}" if len(utterances) > MOST_LISTED else "Each of them"
+    title = f"The first {MAX_LISTED}" if len(utterances) > MAX_LISTED else "Each of them"
     return join(
         tag("h3", f"Left out: {len(utterances):,}"),
         note("Training skips these. A trial whose test or enrolment needs one is rejected, and still counts."),
         table(["set", "reason", "utterances"], [(*key, f"{count:,}") for key, count in reasons], 2),
-        folded(title, table(["set", "utterance", "reason"], utterances[:MOST_LISTED], 3)),
+        folded(title, table(["set", "utterance", "reason"], utterances[:MAX_LISTED], 3)),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tdsv.trials import GENUINE, Trials
+from tdsv.core.trials import GENUINE, Trials
 
 SHOWN = 8
 

@@ -7,14 +7,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from tdsv.core.utterance import MAIN, Enrolment, TrainingData, Utterance
+from tdsv.core.workload import batches
 from tdsv.kernels.viterbi import best_scores
 from tdsv.models.adaptation import Shortlist, shifts_of, stack_shifts
 from tdsv.models.hilam import adapt_phrase, adapt_speaker
 from tdsv.models.ubm import Ubm
 from tdsv.parts import learned, setting
 from tdsv.systems.base import Enrolled, Probe, System
-from tdsv.utterance import MAIN, Background, Enrolment, Utterance
-from tdsv.workload import batches
 
 # A tile of frames by mixtures is about 2 MB: large enough for efficient products, small enough for the cache.
 TILE_MIXTURES, TILE_FRAMES = 192, 2800
@@ -30,8 +30,8 @@ class AdaptedSystem(System):
     background: Ubm = learned()
     stores_factors: ClassVar[bool] = False
 
-    def train(self, background: Background) -> None:
-        self.background = background.ubms[self.ubm]
+    def train(self, training: TrainingData) -> None:
+        self.background = training.ubms[self.ubm]
 
     def extract(self, utterances: Sequence[Utterance]) -> list[np.ndarray]:
         return [utterance.speech(self.background.frontend) for utterance in utterances]
@@ -83,7 +83,7 @@ class Hilam(AdaptedSystem):
         return "ti", "td", "sn"
 
     @property
-    def least_frames(self) -> int:
+    def min_frames(self) -> int:
         return self.states
 
     def enroll(self, enrolments: Sequence[Enrolment]) -> list[np.ndarray]:

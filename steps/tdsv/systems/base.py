@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tdsv.backends.base import FOLDS
-from tdsv.utterance import Background, Enrolment, Utterance
+from tdsv.core.utterance import Enrolment, TrainingData, Utterance
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Panel:
+class LabelledTrials:
     """Labelled trials to train a back end on. `targets` and `nontargets` are (models, tests) booleans."""
 
     models: Sequence[Enrolled]
@@ -56,11 +56,11 @@ class System(ABC):
         return ("",)
 
     @property
-    def least_frames(self) -> int:
+    def min_frames(self) -> int:
         """Voiced frames below which an utterance cannot be scored."""
         return 1
 
-    def train(self, background: Background) -> None:  # noqa: B027
+    def train(self, training: TrainingData) -> None:  # noqa: B027
         """Stage 5: learn what `extract` and `enroll` need."""
 
     @abstractmethod
@@ -71,7 +71,7 @@ class System(ABC):
     def enroll(self, enrolments: Sequence[Enrolment]) -> list[np.ndarray]:
         """Stage 6: a matrix for each model."""
 
-    def train_backend(self, train: Sequence[Panel], dev: Sequence[Panel]) -> None:  # noqa: B027
+    def train_backend(self, train: Sequence[LabelledTrials], dev: Sequence[LabelledTrials]) -> None:  # noqa: B027
         """Stage 7: learn what `score` needs."""
 
     def stack(self, models: Sequence[Enrolled]) -> Any:

@@ -10,15 +10,15 @@ import numpy as np
 
 from tdsv.backends.base import Backend, Pairs
 from tdsv.backends.jdb import Jdb
+from tdsv.core.utterance import Enrolment, TrainingData, Utterance
+from tdsv.core.workload import batches, grouped
 from tdsv.kernels.vectors import unit_vector
 from tdsv.models.gmm import Gmm
 from tdsv.models.jfa import Jfa, JfaSums
 from tdsv.models.statistics import COMPONENT, VALUES, WORD
 from tdsv.models.subspace import Subspace
 from tdsv.parts import learned, setting
-from tdsv.systems.base import Enrolled, Panel, Probe, System
-from tdsv.utterance import Background, Enrolment, Utterance
-from tdsv.workload import batches, grouped
+from tdsv.systems.base import Enrolled, LabelledTrials, Probe, System
 
 log = logging.getLogger(__name__)
 
@@ -61,16 +61,16 @@ class JfaSystem(System):
     def _backends(self) -> list[Backend]:
         return [self.backend, *self.also.values()]
 
-    def train(self, background: Background) -> None:
-        collector = background.statistics[self.statistics]
+    def train(self, training: TrainingData) -> None:
+        collector = training.statistics[self.statistics]
         if self.ood_statistics:
-            ubm = background.ubms[background.statistics[self.ood_statistics].ubm]
-            jfa = self._fit(background, background.ood, self.ood_statistics, ubm.ood or ubm.gmm(), local=False)
+            ubm = training.ubms[training.statistics[self.ood_statistics].ubm]
+            jfa = self._fit(training, training.ood, self.ood_statistics, ubm.ood or ubm.gmm(), local=False)
             self.jfa = replace(jfa, gmm=collector.gmm, local=self.local)
         else:
-            self.jfa = self._fit(background, background.utterances, self.statistics, collector.gmm, self.local)
+            self.jfa = self._fit(training, training.utterances, self.statistics, collector.gmm, self.local)
         shape = (1, self.jfa.speaker.rank) if self.jfa.speaker else self.jfa.gmm.means.shape
-        self.centres = np.zeros((background.vocabulary_size if self.local else 1, *shape), np.float32)
+        self.centres = np.zeros((training.vocabulary_size if self.local else 1, *shape), np.float32)
 
     def extract(self, utterances: Sequence[Utterance]) -> list[np.ndarray]:
         return self._extract([[utterance] for utterance in utterances])
@@ -80,7 +80,7 @@ class JfaSystem(System):
         factors = dict(zip(groups, self._extract(groups), strict=True))  # a speaker's pass-phrases share theirs
         return [factors[tuple(enrolment.speaker_takes)] for enrolment in enrolments]
 
-    def train_backend(self, train: Sequence[Panel], dev: Sequence[Panel]) -> None:
+    def train_backend(self, train: Sequence[LabelledTrials], dev: Sequence[LabelledTrials]) -> None:
         if self.local:
             self.centres = self._word_means([item for panel in train for item in panel.vectors])
         for backend in self._backends:
@@ -105,18 +105,18 @@ class JfaSystem(System):
                     total[np.ix_(holders, sayers)] += side @ backend.test_side(vectors).reshape(len(sayers), -1).T
         return scores / np.array([len(set(test.words)) if self.local else 1 for test in tests], "f4")
 
-    def _fit(self, background: Background, utterances: Sequence[Utterance], name: str, gmm: Gmm, local: bool) -> Jfa:
+    def _fit(self, training: TrainingData, utterances: Sequence[Utterance], name: str, gmm: Gmm, local: bool) -> Jfa:
         speakers = list(grouped(utterances, lambda utterance: utterance.speaker).values())
         rank = _supported("channel", self.channel_rank, (len(utterances) - len(speakers)) // UTTERANCES_A_RANK)
         channel, speaker = Subspace.random(gmm.means.shape, rank, seed=0), None
         if self.factors == "y":
-            classes = len(speakers) * (background.vocabulary_size if local else 1)
+            classes = len(speakers) * (training.vocabulary_size if local else 1)
             rank = _supported("speaker", self.speaker_rank, classes // CLASSES_A_RANK)
             speaker = Subspace.random(gmm.means.shape, rank, seed=1)
         jfa = Jfa(gmm, channel, speaker, self.relevance, local)
-        workload = background.workload(speakers, max(1, BLOCK * len(speakers) // len(utterances)))
+        workload = training.workload(speakers, max(1, BLOCK * len(speakers) // len(utterances)))
         for _ in range(self.iterations):
-            jfa = jfa.maximise(workload.sum(partial(_expect_block, jfa, name)))
+            jfa = jfa.m_step(workload.sum(partial(_e_step_block, jfa, name)))
         return jfa
 
     def _extract(self, groups: Sequence[Sequence[Utterance]]) -> list[np.ndarray]:
@@ -139,7 +139,7 @@ class JfaSystem(System):
                 holders.append(number)
         return np.array(holders, int), vectors[: len(holders)]
 
-    def _pairs(self, panels: Sequence[Panel], word: int) -> Iterator[Pairs]:
+    def _pairs(self, panels: Sequence[LabelledTrials], word: int) -> Iterator[Pairs]:
         for panel in panels:
             (holders, models), (sayers, tests) = self._vectors(panel.models, word), self._vectors(panel.tests, word)
             if len(holders) and len(sayers):
@@ -157,5 +157,5 @@ def _statistics(groups: Sequence[Sequence[Utterance]], name: str) -> list[list[n
     return [[utterance.statistics(name) for utterance in group] for group in groups]
 
 
-def _expect_block(jfa: Jfa, name: str, speakers: Sequence[Sequence[Utterance]]) -> JfaSums:
-    return jfa.expect(_statistics(speakers, name))
+def _e_step_block(jfa: Jfa, name: str, speakers: Sequence[Sequence[Utterance]]) -> JfaSums:
+    return jfa.e_step(_statistics(speakers, name))

@@ -6,18 +6,18 @@ from heapq import nlargest
 
 import numpy as np
 
+from tdsv.core.utterance import Enrolment, TrainingData, Utterance
+from tdsv.core.workload import Accumulator, spread, sum_over
 from tdsv.kernels.gaussians import sum_by_cell
 from tdsv.kernels.near_misses import NO_WORD, near_misses
 from tdsv.models.aligner import BLOCK, SILENCE
 from tdsv.models.word_hmm import WordHmm
 from tdsv.parts import learned, setting
 from tdsv.systems.base import Enrolled, Probe, System
-from tdsv.utterance import Background, Enrolment, Utterance
-from tdsv.workload import Accumulator, spread, sum_over
 
 CONTEXT = np.arange(-6, 7, 2)  # the frames that are spliced
 SPLICED_CEPSTRA = 20
-MOST_UTTERANCES = 2000
+MAX_UTTERANCES = 2000
 DOUBTFUL_MARGIN = -4  # the best of some fifty rivals often beats even a true prompt by a little
 LONGEST_WORD = 80  # frames; were there no limit, a long replay would thin every margin down to nothing
 
@@ -47,13 +47,11 @@ class PromptCheck(System):
     projection: np.ndarray = learned()
     means: np.ndarray = learned()  # (states, dimension)
 
-    def train(self, background: Background) -> None:
+    def train(self, training: TrainingData) -> None:
         from scipy.linalg import eigh
 
-        self.hmm = background.alignments[self.alignment]
-        scatter = background.workload(spread(background.utterances, MOST_UTTERANCES), 2 * BLOCK).sum(
-            self._scatter_block
-        )
+        self.hmm = training.alignments[self.alignment]
+        scatter = training.workload(spread(training.utterances, MAX_UTTERANCES), 2 * BLOCK).sum(self._scatter_block)
         counts, sums = scatter.states[:, :1], scatter.states[:, 1:]
         means = sums / counts.clip(1)
         within = (scatter.words - sums[1:].T @ means[1:]) / counts[1:].sum()

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdsv.core.utterance import MAIN, Enrolment, TrainingData, Utterance
+from tdsv.core.workload import grouped, spread
 from tdsv.frontend.envelope import cosines, envelopes
 from tdsv.frontend.quality import lifter
 from tdsv.models.repeats import unit
 from tdsv.parts import learned, setting
 from tdsv.systems.base import Enrolled, Probe, System
-from tdsv.utterance import MAIN, Background, Enrolment, Utterance
-from tdsv.workload import grouped, spread
 
-MOST_SPEAKERS, MOST_UTTERANCES = 300, 6000  # that training samples
+MAX_SPEAKERS, MAX_UTTERANCES = 300, 6000  # that training samples
 
 
 @dataclass
@@ -26,9 +26,9 @@ class LongTermSpectrum(System):
     centre: np.ndarray = learned()
     whitener: np.ndarray = learned()
 
-    def train(self, background: Background) -> None:
-        groups = spread(list(grouped(background.utterances, lambda item: item.speaker).values()), MOST_SPEAKERS)
-        spectra = [self._spectra(spread(group, MOST_UTTERANCES // len(groups))) for group in groups]
+    def train(self, training: TrainingData) -> None:
+        groups = spread(list(grouped(training.utterances, lambda item: item.speaker).values()), MAX_SPEAKERS)
+        spectra = [self._spectra(spread(group, MAX_UTTERANCES // len(groups))) for group in groups]
         deviations = np.vstack([own - own.mean(axis=0) for own in spectra])
         within = deviations.T @ deviations / len(deviations) + self.floor * np.eye(deviations.shape[1])
         self.centre, self.whitener = np.vstack(spectra).mean(axis=0), np.linalg.inv(np.linalg.cholesky(within)).T

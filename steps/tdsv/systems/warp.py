@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdsv.core.utterance import MAIN, Enrolment, TrainingData, Utterance
+from tdsv.core.workload import batches, grouped, spread
 from tdsv.errors import TdsvError
 from tdsv.kernels.gaussians import powers
 from tdsv.kernels.posteriors import log_sums
@@ -14,14 +16,12 @@ from tdsv.models.repeats import discriminants, repeat_covariance, unit
 from tdsv.models.ubm import Ubm
 from tdsv.parts import learned, setting
 from tdsv.systems.base import Enrolled, Probe, System
-from tdsv.utterance import MAIN, Background, Enrolment, Utterance
-from tdsv.workload import batches, grouped, spread
 
-MOST_SPEAKERS, MOST_UTTERANCES, MOST_FRAMES = 60, 1500, 400  # that training samples; the frames are an utterance's
+MAX_SPEAKERS, MAX_UTTERANCES, MAX_FRAMES = 60, 1500, 400  # that training samples; the frames are an utterance's
 LONGEST = 3000  # frames; longer speech is thinned, since warping takes the square of its length
 CONTEXT_CEPSTRA = 12
 TEMPERATURE = 3.0  # softens the UBM's posteriors, so that they follow the sound and not the speaker
-LEAST_LOG_POSTERIOR = -30  # which keeps denormals out of the matrix products
+MIN_LOG_POSTERIOR = -30  # which keeps denormals out of the matrix products
 TILE_ROWS = 2000  # of templates, so that their similarities to a test stay in cache
 
 
@@ -59,12 +59,12 @@ class Warp(System):
     def variants(self) -> tuple[str, ...]:
         return "text", "voice"
 
-    def train(self, background: Background) -> None:
-        self.background = background.ubms[self.ubm]
-        groups = spread(list(grouped(background.utterances, lambda item: item.speaker).values()), MOST_SPEAKERS)
-        sample = [item for group in groups for item in spread(group, MOST_UTTERANCES // len(groups))]
-        coarse = [self._speech(item, self.background.frontend)[:MOST_FRAMES] for item in sample]
-        guides, frames = [*map(unit, coarse)], [self._features(item)[:MOST_FRAMES] for item in sample]
+    def train(self, training: TrainingData) -> None:
+        self.background = training.ubms[self.ubm]
+        groups = spread(list(grouped(training.utterances, lambda item: item.speaker).values()), MAX_SPEAKERS)
+        sample = [item for group in groups for item in spread(group, MAX_UTTERANCES // len(groups))]
+        coarse = [self._speech(item, self.background.frontend)[:MAX_FRAMES] for item in sample]
+        guides, frames = [*map(unit, coarse)], [self._features(item)[:MAX_FRAMES] for item in sample]
         own, others = (repeat_covariance(guides, frames, pairs, self.penalty) for pairs in _pairings(sample))
         rows, posteriors = np.vstack(frames), self._posteriors(np.vstack(coarse))
         self.text_axes = discriminants(rows.T @ rows / len(rows), own)[1][:, : self.text_dimension].astype("f4")
@@ -119,7 +119,7 @@ class Warp(System):
     def _posteriors(self, coarse: np.ndarray) -> np.ndarray:
         """(components, frames)"""
         densities = self.background.gmm().densities(powers(coarse) / np.float32(TEMPERATURE))
-        return np.exp((densities - log_sums(densities, 1)).clip(LEAST_LOG_POSTERIOR))
+        return np.exp((densities - log_sums(densities, 1)).clip(MIN_LOG_POSTERIOR))
 
     def _pooled(self, *halves: np.ndarray) -> np.ndarray:
         return np.hstack([unit(np.add.reduceat(half, np.arange(0, len(half), self.step))) for half in halves])

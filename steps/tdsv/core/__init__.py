@@ -1,0 +1,1 @@
+"""What every part is given: utterances, enrolments, trials and blocks of work."""

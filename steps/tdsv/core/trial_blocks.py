@@ -1,0 +1,50 @@
+"""Cuts a trial list into rectangles of models by tests, since systems score all of a rectangle at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_MODELS, MIN_MODELS, MAX_TESTS = 256, 4, 256
+MIN_DENSITY = 1 / 8  # of trials in a rectangle; below it the models are halved, so sparse lists stay cheap
+
+
+@dataclass(frozen=True)
+class TrialBlock:
+    """`models` and `tests` number the rectangle's sides. Trial `trials[i]` is its cell `cells[i]`, row by row."""
+
+    models: np.ndarray
+    tests: np.ndarray
+    trials: np.ndarray
+    cells: np.ndarray
+
+
+def trial_blocks(model: np.ndarray, test: np.ndarray, wanted: np.ndarray, group: np.ndarray) -> Iterator[TrialBlock]:
+    """Cover the trials where `wanted` is true. A tile's models are all of one `group`: (models,)."""
+    for value in np.unique(group):
+        rows = np.flatnonzero(wanted & (group == value)[model]).astype(np.int32)
+        if len(rows):
+            yield from _cover(model, test, rows)
+
+
+def _cover(model: np.ndarray, test: np.ndarray, rows: np.ndarray) -> Iterator[TrialBlock]:
+    (models, row), (tests, column) = renumbered(model[rows]), renumbered(test[rows])
+    sparse = len(rows) < MIN_DENSITY * len(models) * len(tests)
+    if len(models) > (MIN_MODELS if sparse else MAX_MODELS):
+        first_half = row < len(models) // 2
+        del row, column
+        yield from _cover(model, test, rows[first_half])
+        yield from _cover(model, test, rows[~first_half])
+        return
+    run = (column // MAX_TESTS).astype(np.min_scalar_type(len(tests) // MAX_TESTS))
+    for number, inside in enumerate(np.split(np.argsort(run, kind="stable"), np.cumsum(np.bincount(run))[:-1])):
+        side = tests[number * MAX_TESTS : (number + 1) * MAX_TESTS]
+        yield TrialBlock(
+            models, side, rows[inside], (row[inside] * len(side) + column[inside] % MAX_TESTS).astype(np.uint16)
+        )
+
+
+def renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What np.unique gives with its inverse, without sorting."""
+    present = np.bincount(numbers) > 0
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[numbers]

@@ -1,0 +1,1 @@
+"""Data directories, words, trial lists, protocols and augmentation, with their checks."""

@@ -1,0 +1,54 @@
+"""A checked data directory as stage 0 stores it, so that later steps and their jobs open it at once."""
+
+import json
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+from tdsv.core.trials import Trials
+from tdsv.io import parameters
+from tdsv.io.audio import Source
+from tdsv.io.files import written_whole
+
+Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """`words` are what each utterance is aligned with: a test's prompt, or else its text."""
+
+    sources: dict[str, Source]
+    speakers: dict[str, str]
+    genders: dict[str, str]  # by speaker
+    sessions: dict[str, str]
+    text: dict[str, Words]
+    words: dict[str, Words]
+    enroll: dict[str, Words]
+    tests: list[str]
+    unreadable: dict[str, str]
+
+    def speaker_of(self, model: str) -> str:
+        return self.speakers[self.enroll[model][0]]
+
+    def gender_of(self, model: str) -> str:
+        return self.genders.get(self.speaker_of(model), "")
+
+
+def write_set(folder: Path, data: DataSet, trials: Trials | None) -> None:
+    tables = {item.name: getattr(data, item.name) for item in fields(data)}
+    tables["sources"] = {key: astuple(source) for key, source in data.sources.items()}
+    with written_whole(folder / "tables.json") as stream:
+        stream.write(json.dumps(tables))
+    if trials is not None:
+        parameters.save(folder / "trials.npz", "trials", trials)
+
+
+def read_set(folder: Path) -> DataSet:
+    tables = json.loads((folder / "tables.json").read_bytes())
+    tables["sources"] = {key: Source(*values) for key, values in tables["sources"].items()}
+    for name in "text", "words", "enroll":
+        tables[name] = {key: tuple(values) for key, values in tables[name].items()}
+    return DataSet(**tables)
+
+
+def read_trials(folder: Path) -> Trials:
+    return parameters.load(folder / "trials.npz", "trials", Trials)

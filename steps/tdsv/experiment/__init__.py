@@ -1,0 +1,1 @@
+"""An exp directory: its paths, its stamps, and its sets backed by archives."""

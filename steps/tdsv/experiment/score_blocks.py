@@ -1,0 +1,73 @@
+"""Scores of stored models against stored tests, a rectangle at a time, in jobs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from tdsv.backends.base import FOLDS
+from tdsv.experiment import paths
+from tdsv.experiment.directory import Experiment
+from tdsv.experiment.sets import view
+from tdsv.systems.base import Enrolled, Probe, System
+
+
+@dataclass(frozen=True)
+class Side:
+    """Models or tests of one set. A cohort's models are scored under the claimed speaker's `gender`."""
+
+    set: str
+    keys: tuple[str, ...]
+    gender: str = ""
+
+
+@dataclass(frozen=True)
+class ScoreBlock:
+    """`keep` reduces the (variants, models, tests) scores to what is wanted of them."""
+
+    system: str
+    models: Side
+    tests: Side
+    keep: Callable[[np.ndarray], np.ndarray] = np.asarray
+
+
+def score_rectangles(exp: Experiment, rectangles: Sequence[ScoreBlock]) -> list[np.ndarray]:
+    return exp.workload(rectangles).map(partial(_score, exp))
+
+
+def enrolled(exp: Experiment, system: str, side: Side) -> list[Enrolled]:
+    data, archive = view(exp, side.set).data, exp.archive(paths.models(side.set, system), 6)
+    folds = dev_folds(exp) if paths.audio_set(side.set) == "dev" else {}
+    return [
+        Enrolled(archive[key], side.gender or data.gender_of(key), folds.get(data.speaker_of(key), FOLDS))
+        for key in side.keys
+    ]
+
+
+def probes(exp: Experiment, name: str, system: System, side: Side) -> list[Probe]:
+    tests = view(exp, side.set).utterances(side.keys)
+    matrices = [test.factors(name) for test in tests] if system.stores_factors else system.extract(tests)
+    return [Probe(matrix, test.words) for matrix, test in zip(matrices, tests, strict=True)]
+
+
+@lru_cache(1)
+def dev_folds(exp: Experiment) -> dict[str, int]:
+    """Speakers take turns, a gender at a time, so that each fold holds both."""
+    dev = exp.data("dev")
+    speakers = sorted(set(dev.speakers.values()), key=lambda speaker: (dev.genders.get(speaker, ""), speaker))
+    return {speaker: number % FOLDS for number, speaker in enumerate(speakers)}
+
+
+_stacked: dict[tuple[Experiment, str, Side], Any] = {}  # the latest: neighbouring rectangles share their models
+
+
+def _score(exp: Experiment, rectangle: ScoreBlock) -> np.ndarray:
+    name, key = rectangle.system, (exp, rectangle.system, rectangle.models)
+    system = exp.system(name, paths.SCORER, 7)
+    if key not in _stacked:
+        _stacked.clear()
+        _stacked[key] = system.stack(enrolled(exp, name, rectangle.models))
+    scores = system.score(_stacked[key], probes(exp, name, system, rectangle.tests))
+    return rectangle.keep(np.asarray(scores, np.float32))

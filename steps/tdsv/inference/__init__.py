@@ -1,0 +1,1 @@
+"""The exported model, enrolment and scoring, and the verifier."""

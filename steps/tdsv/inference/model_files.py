@@ -1,0 +1,134 @@
+"""An exported model's folder: model.json, which says what the model is, and files of arrays."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tdsv.backends.fusion import GENERAL, LONE, Fusion
+from tdsv.config.settings import Settings
+from tdsv.errors import TdsvError
+from tdsv.io import parameters
+from tdsv.io.files import written_whole
+from tdsv.models.gender import GenderModel
+
+MODEL_VERSION = 1
+PARTS, FUSIONS, EXTRAS = "parts.npz", "fusions.npz", "extras.npz"
+ADJUSTABLE = "decision", "results"  # settings that a user may edit in model.json
+Calibrations = dict[str, dict[str, Fusion]]
+CohortTests = Iterable[tuple[str, str, list[np.ndarray]]]  # a cohort, a system, and its matrices
+
+
+@dataclass(frozen=True)
+class Cohort:
+    models: dict[str, list[np.ndarray]]  # by system
+    strings: list[tuple[int, ...]]  # of its tests
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a model holds besides its trained parts."""
+
+    cohorts: dict[str, Cohort]
+    cohort_of: dict[str, str]  # by claimed gender
+    genders: tuple[str, ...]  # of train
+    gender_model: GenderModel | None
+    prompt_length: int
+    trained_on: tuple[str, ...]  # `speaker_digest` of each speaker of train and dev
+
+
+class ModelFiles:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            header = json.loads((path / "model.json").read_bytes())
+            if header["version"] > MODEL_VERSION:
+                raise TdsvError(f"{path}: has model format {header['version']}; upgrade tdsv to use it")
+            if header["seal"] != _seal(header):
+                raise ValueError("model.json was changed")
+            self._checksums: dict[str, str] = header["files"]
+            for name in self._checksums:
+                self._checked(name)
+        except (FileNotFoundError, NotADirectoryError):
+            raise TdsvError(f"{path}: is no model; give the model folder of a finished run, EXP/model") from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise TdsvError(f"{path}: the model is damaged ({error}); copy or export it again") from None
+        self.settings, self.vocabulary = Settings(header["task"], header["settings"]), tuple(header["vocabulary"])
+        self.fingerprint: str = header["fingerprint"]
+        self._calibrations: list[str] = header["calibrations"]
+
+    def read_parts(self) -> tuple[Calibrations, Extras]:
+        """Fills the settings' parts with what they learned, and returns the rest."""
+        calibrations = {name: self.settings.new_fusions() for name in (GENERAL, LONE) if name in self._calibrations}
+        parameters.load_learned(self._checked(PARTS), "model", _parts(self.settings))
+        parameters.load_learned(self._checked(FUSIONS), "model", calibrations)
+        return calibrations, parameters.load(self._checked(EXTRAS), "model", Extras)
+
+    def read_cohort_tests(self, cohort: str, system: str) -> list[np.ndarray]:
+        """They are the bulk of a model, and only enrolment needs them."""
+        values, shapes = parameters.load(self._checked(_cohort_file(cohort, system)), "model", list[np.ndarray])
+        runs = np.split(values, shapes.prod(axis=1).cumsum()[:-1])
+        return [run.reshape(shape) for run, shape in zip(runs, shapes, strict=True)]
+
+    def _checked(self, name: str) -> Path:
+        if parameters.checksum(self.path / name, "model") != self._checksums[name]:
+            raise TdsvError(f"{self.path / name}: is damaged, or of another model; copy the model and load it again")
+        return self.path / name
+
+
+def write_model(
+    path: Path,
+    settings: Settings,
+    vocabulary: list[str],
+    calibrations: Calibrations,
+    extras: Extras,
+    tests: CohortTests,
+) -> None:
+    def saved(name: str, content: Any) -> dict[str, str]:
+        parameters.save(path / name, "model", content)
+        return {name: parameters.checksum(path / name, "model")}
+
+    files = saved(PARTS, _parts(settings))
+    for cohort, system, matrices in tests:
+        joined = np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32)
+        files |= saved(_cohort_file(cohort, system), [joined, np.array([matrix.shape for matrix in matrices])])
+    # Speaker files depend on all that comes before fusion, and so outlive a new calibration or new costs.
+    enrolling = {name: tree for name, tree in settings.tree.items() if name not in (*ADJUSTABLE, "fusions")}
+    header = {
+        "format": "tdsv model",
+        "version": MODEL_VERSION,
+        "task": settings.task,
+        "vocabulary": vocabulary,
+        "fingerprint": _digest([enrolling, vocabulary, files]),
+        "calibrations": list(calibrations),
+        "files": files | saved(FUSIONS, calibrations) | saved(EXTRAS, extras),
+        "settings": settings.tree,
+    }
+    with written_whole(path / "model.json") as stream:
+        json.dump(header | {"seal": _seal(header)}, stream, indent=1)
+
+
+def speaker_digest(speaker: str) -> str:
+    """Lets `--score` notice a training speaker, without the model listing their names."""
+    return _digest(speaker)[:16]
+
+
+def _parts(settings: Settings) -> dict[str, Any]:
+    return {"alignments": settings.alignments, "statistics": settings.statistics, "systems": settings.systems}
+
+
+def _cohort_file(cohort: str, system: str) -> str:
+    return f"cohort-{cohort or 'all'}-{system}.npz"
+
+
+def _seal(header: dict[str, Any]) -> str:
+    fixed = {name: tree for name, tree in header["settings"].items() if name not in ADJUSTABLE}
+    return _digest(header | {"settings": fixed, "seal": None})
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

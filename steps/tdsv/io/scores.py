@@ -1,0 +1,43 @@
+"""Scores on disk: an archive with an entry a model, in the order of that model's trials; or a text file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tdsv.core.trials import Trials
+from tdsv.errors import TdsvError
+from tdsv.io.archives import Archive, write_archive, write_scp
+from tdsv.io.files import written_whole
+
+LINES_AT_ONCE = 100_000
+
+
+class ScoreFiles:
+    """Reads and writes arrays with a row a trial, in the order of the trial list."""
+
+    def __init__(self, trials: Trials) -> None:
+        self.trials, self._order, self._counts = trials, trials.by_model(), np.bincount(trials.model)
+
+    def write(self, scp: Path, scores: np.ndarray) -> None:
+        if not np.isfinite(scores).all():
+            raise TdsvError(f"{scp}: a score is not a finite number; check the system that gives it")
+        runs = np.split(self._order, np.cumsum(self._counts)[:-1])
+        entries = ((model, scores[run]) for model, run in zip(self.trials.models, runs, strict=True))
+        write_scp(scp, write_archive(scp.with_suffix(".ark"), entries))
+
+    def read(self, scp: Path) -> np.ndarray:
+        archive = Archive(scp)
+        entries = [archive[model] for model in self.trials.models]
+        for model, entry, count in zip(self.trials.models, entries, self._counts, strict=True):
+            if len(entry) != count or entry.shape[1:] != entries[0].shape[1:] or not np.isfinite(entry).all():
+                raise TdsvError(f"{scp}: {model} needs a finite score for each of its {count} trials; write it again")
+        scores = np.empty((len(self.trials), *entries[0].shape[1:]), np.float32)
+        scores[self._order] = np.concatenate(entries)
+        return scores
+
+    def write_text(self, path: Path, scores: np.ndarray) -> None:
+        models, tests = (np.array(names, object) for names in (self.trials.models, self.trials.tests))
+        with written_whole(path) as stream:
+            for run in (slice(start, start + LINES_AT_ONCE) for start in range(0, len(scores), LINES_AT_ONCE)):
+                fields = np.column_stack([models[self.trials.model[run]], tests[self.trials.test[run]], scores[run]])
+                stream.write("%s %s %.5f\n" * len(fields) % tuple(fields.ravel()))

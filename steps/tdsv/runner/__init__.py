@@ -1,1 +1,0 @@
-"""Stage stamps, the lock and jobs."""

@@ -1,1 +1,0 @@
-"""What the step scripts do: the library's parts, joined to an experiment's files."""
