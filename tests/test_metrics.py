@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from sampled import seeded
-from tdsv import metrics
+from tdsv.backends import metrics
 from tdsv.backends.metrics import DCF08, DCF10, Detection
 from tdsv.core.trials import NONTARGET, UNLABELLED, Trials
 from tdsv.data.sets import DataSet

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from sampled import seeded
 from tdsv.backends.cosine import Cosine
 from tdsv.backends.jdb import FusedJdb
+from tdsv.config import loading as config
 from tdsv.config.building import TYPES, build, plain
 from tdsv.config.checks import check_settings
 from tdsv.config.loading import TASKS, resolve
 from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError
 from tdsv.experiment.stages import STAGES
-from tdsv.io import config
 from tdsv.parts import setting
 from tdsv.systems.base import System
 
