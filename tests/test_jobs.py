@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 import sys
 import tracemalloc
 from functools import partial
@@ -69,3 +70,22 @@ def test_a_sum_holds_few_of_its_jobs_results_at_once(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert (total == 8).all() and peak < 5 * total.nbytes
+
+
+def test_jobs_run_what_a_script_defines(tmp_path):
+    script = f"""
+from dataclasses import dataclass
+from pathlib import Path
+from tdsv.parallel.jobs import Jobs
+
+@dataclass
+class Total:
+    value: int
+
+def total(blocks):
+    return Total(sum(blocks))
+
+with Jobs(2, {AT_ONCE!r}, Path(), "step") as jobs:
+    assert list(jobs(lambda blocks: total(blocks), range(4))) == [Total(2), Total(4)]
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

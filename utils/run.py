@@ -11,8 +11,8 @@ Options meant for a cluster, such as --mem, are accepted and ignored. See docs/c
 
 example: utils/run.py JOB=1:4 exp/log/count.JOB.log seq JOB \\| wc -l"""
 
-from tdsv.parallel.lifetime import main
 from tdsv.parallel.local import run_locally
+from tdsv.parallel.request import main
 
 if __name__ == "__main__":
     main(run_locally, __doc__)

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from tdsv.parallel.cluster import run_on_cluster
-from tdsv.parallel.lifetime import main
+from tdsv.parallel.request import main
 from tdsv.parallel.schedulers import GridEngine
 
 if __name__ == "__main__":

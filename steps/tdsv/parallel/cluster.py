@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from tdsv.errors import TdsvError
-from tdsv.parallel.lifetime import watchdog
+from tdsv.parallel.children import watchdog
 from tdsv.parallel.queue_config import submit_command
 from tdsv.parallel.request import Request
 from tdsv.parallel.schedulers import Listing, Scheduler

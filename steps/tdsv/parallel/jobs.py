@@ -17,9 +17,9 @@ CLUSTER_JOBS = 32
 class Jobs(ExitStack):
     """A context, at whose end all jobs have ended. They log to `log`/`name`.<team>.<job>.log."""
 
-    def __init__(self, nj: int | None, cmd: str, log: Path, name: str) -> None:
+    def __init__(self, nj: int | None, cmd: str, log: Path, name: str, cwd: Path | None = None) -> None:
         super().__init__()
-        self.nj, self.cmd, self.log, self.name, self.utterances = nj, cmd, log, name, 0
+        self.nj, self.cmd, self.log, self.name, self.cwd, self.utterances = nj, cmd, log.absolute(), name, cwd, 0
         self._teams: list[WorkerPool] = []
 
     def __call__(self, function: Callable[[Iterable[Any]], Any], blocks: Sequence[Any]) -> Iterable[Any]:
@@ -29,7 +29,7 @@ class Jobs(ExitStack):
         if not (self._teams and self._teams[-1].can_take(count)):
             self.close()
             log = self.log / f"{self.name}.{len(self._teams) + 1}"
-            self._teams.append(self.enter_context(WorkerPool(self.cmd, log, count)))
+            self._teams.append(self.enter_context(WorkerPool(self.cmd, log, count, self.cwd)))
         return self._teams[-1].work(function, [blocks[job::count] for job in range(count)])
 
 

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from tdsv.parallel.lifetime import watchdog
+from tdsv.parallel.children import watchdog
 from tdsv.parallel.request import Request
 
 ALL_AT_ONCE = "TDSV_ALL_AT_ONCE"  # the number of tasks, if none has to wait for another to end

@@ -28,9 +28,9 @@ GATHERING_SECONDS = 5  # a job that starts any later was queued after all, by a 
 class WorkerPool(ExitStack):
     """A context, at whose end the jobs end. They log to `log`.<job>.log."""
 
-    def __init__(self, cmd: str, log: Path, size: int) -> None:
+    def __init__(self, cmd: str, log: Path, size: int, cwd: Path | None) -> None:
         super().__init__()
-        self._cmd, self._log, self._size = cmd, log, size
+        self._cmd, self._log, self._size, self._cwd = cmd, log, size, cwd
         self._wrapper: subprocess.Popen[bytes] | None = None
         # A folder of its own, so that a job left over from a killed run cannot answer for this one.
         scratch = tempfile.TemporaryDirectory(dir=log.parent, prefix="jobs.", ignore_cleanup_errors=True)
@@ -65,7 +65,7 @@ class WorkerPool(ExitStack):
         command = sys.executable, "-m", "tdsv.parallel.worker", str(self._folder), index, str(self._size)
         os.environ.pop(ALL_AT_ONCE, None)  # which would be of a wrapper that runs this whole step
         queue = [*shlex.split(self._cmd), f"{index}=1:{self._size}", f"{self._log}.{index}.log"]
-        wrapper = self.enter_context(started([*queue, *command]))
+        wrapper = self.enter_context(started([*queue, *command], self._cwd))
 
         def dismiss(failure: type[BaseException] | None, *_: object) -> None:
             if not failure:
@@ -112,8 +112,11 @@ def _wait_until(condition: Callable[[], bool]) -> None:
 
 
 def _save(path: Path, value: Any) -> None:
+    """Unlike pickle, cloudpickle also stores lambdas, and the functions and classes that a step script defines."""
+    import cloudpickle
+
     with written_whole(path, "wb") as stream:
-        pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
+        cloudpickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
 
 
 def _load(path: Path) -> Any:

@@ -3,12 +3,14 @@
 import re
 import shlex
 import signal
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from tdsv.errors import TdsvError
+from tdsv.errors import TdsvError, plain_errors
+from tdsv.parallel.children import end_with_parent
 
 COMMON_OPTIONS = ("config", "gpu", "grace", "max_jobs_run", "mem", "num_threads")
 MIN_VALUES = {"grace": 0, "max_jobs_run": 1, "num_threads": 1}
@@ -83,6 +85,16 @@ class Request(NamedTuple):
         status = 128 - status if status < 0 else status
         if status:
             raise self.failure(task, f"failed with status {status}{SIGNAL_HINTS.get(status - 128, '')}")
+
+
+def main(run: Callable[[Request], None], usage: str) -> None:
+    """The body of a wrapper script."""
+    if sys.argv[1:2] in (["-h"], ["--help"]):
+        print(usage)
+        return
+    end_with_parent()
+    with plain_errors():
+        run(parse_request(sys.argv[1:]))
 
 
 def parse_request(arguments: Sequence[str]) -> Request:
