@@ -109,5 +109,16 @@ def test_copies_are_new_speakers_with_their_own_models_and_tests():
 
 def test_parts_share_the_speech_equally_and_cover_all_frames():
     voiced = np.array([0, 0, 1, 1, 0, 1, 1, 1, 1, 0], bool)
-    parts = [voiced[Augmentation("u", part=part, parts=3).frames(voiced)] for part in range(3)]
+    parts = [Augmentation("u", part=part, parts=3).cut(lambda *_: voiced, "voiced", "") for part in range(3)]
     assert [part.sum() for part in parts] == [2, 2, 2] and sum(map(len, parts)) == len(voiced)
+
+
+def test_the_parts_of_a_long_utterance_share_one_reading_of_it():
+    reads = []
+
+    def read(kind, name, key):
+        reads.append(kind)
+        return np.ones(60_000, bool) if kind == "voiced" else np.zeros((60_000, 14), "f4")
+
+    parts = [Augmentation("u", part=part, parts=200).cut(read, "cepstra", "") for part in range(200)]
+    assert {part.shape for part in parts} == {(300, 14)} and sorted(reads) == ["cepstra", "voiced"]

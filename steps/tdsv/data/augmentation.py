@@ -1,13 +1,16 @@
 """More speakers and shorter utterances for train, made from its own cepstra as they are read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
+from tdsv.core.utterance import MAIN, Kind
 from tdsv.data.sets import DataSet
 
 ENOUGH_SPEAKERS = 80  # a train set with so many gains too little from warped ones to pay for them
+Reader = Callable[[Kind, str, str], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,18 @@ class Augmentation:
     part: int = 0
     parts: int = 1
 
-    def frames(self, voiced: np.ndarray) -> slice:
-        """Its share of the original's frames."""
+    def cut(self, read: Reader, kind: Kind, name: str) -> np.ndarray:
+        """Its share of the rows of `read(kind, name, original)`."""
         if self.parts == 1:
-            return slice(None)
-        speech = np.flatnonzero(voiced)
-        cuts = [0, *speech[np.arange(1, self.parts) * len(speech) // self.parts], len(voiced)]
-        return slice(cuts[self.part], cuts[self.part + 1])
+            return read(kind, name, self.original)
+        return _parts(read, kind, name, self.original, self.parts)[self.part]
+
+
+@lru_cache(maxsize=16)
+def _parts(read: Reader, kind: Kind, name: str, key: str, count: int) -> list[np.ndarray]:
+    """Cached, since reading the whole once for each part would cost the square of its length in time and memory."""
+    speech = np.flatnonzero(read("voiced", MAIN, key))
+    return np.split(read(kind, name, key), speech[np.arange(1, count) * len(speech) // count])
 
 
 def with_copies(

@@ -78,8 +78,7 @@ class Stored:
         if kind == "factors":
             return exp.archive(paths.factors(self.name, name), 6)[key]
         copy = view(exp, self.name).copies[key] if self.copies else Augmentation(key)
-        whole = self._by_frame(kind, name, copy.original)
-        part = whole[copy.frames(self._by_frame("voiced", MAIN, copy.original))] if copy.parts > 1 else whole
+        part = copy.cut(self._by_frame, kind, name)
         if kind == "cepstra" and copy.warp != 1:
             return exp.settings.frontends[name].warped(part, exp.settings.audio.rate, copy.warp)
         return part
