@@ -15,12 +15,12 @@ from tdsv.kernels.lanes import LANES, below, larger, load, lowest_bit, reaching,
 LIBRARY = Path(__file__).resolve().parents[1] / "steps"
 FRONT_END_AND_STATISTICS = """
 import numpy as np
-from tdsv.frontend.cepstra import FrontEnd
+from tdsv.frontend.cepstra import Cepstra
 from tdsv.kernels.gaussians import sum_by_cell
 from tdsv.models.gmm import Gmm
 
-raw = FrontEnd().analyse(np.sin(np.arange(8000.0) ** 2), 8000)[0]
-frames = FrontEnd().process(raw, np.ones(len(raw), bool))
+raw = Cepstra().analyse(np.sin(np.arange(8000.0) ** 2), 8000)[0]
+frames = Cepstra().process(raw, np.ones(len(raw), bool))
 sum_by_cell(*Gmm.flat(60).posteriors(frames, 0.1)[:3], frames)
 """
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tdsv.errors import TdsvError
-from tdsv.frontend.cepstra import FrontEnd
+from tdsv.frontend.cepstra import Cepstra
 from tdsv.frontend.vad import EnergyVad
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -69,7 +69,7 @@ def kaldi(program, *arguments):
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(
     st.builds(
-        FrontEnd,
+        Cepstra,
         kind=st.sampled_from(["plp", "mfcc"]),
         cepstra=st.integers(2, 20),
         bands=st.integers(20, 30),
@@ -95,7 +95,7 @@ def test_raw_and_deltas_agree_with_kaldi(kind, rate, window, tmp_path, monkeypat
     kaldi(f"compute-{kind}-feats", *options, "scp:wav.scp", "ark:raw")
     kaldi("add-deltas", "ark:raw", "ark:deltas")
     expected = dict(kaldiio.load_ark("deltas"))["a"].copy()
-    front = FrontEnd(kind=kind, window_ms=window, normalise="none")
+    front = Cepstra(kind=kind, window_ms=window, normalise="none")
     raw = front.raw(sound(rate), rate)
     np.testing.assert_allclose(raw, expected[:, :20], atol=5e-3)
     expected[:, 0] -= expected[:, 0].mean()
@@ -112,15 +112,15 @@ def test_process_equals_its_twin(frames, deltas, normalise):
     expected[:, centred] -= expected[voiced, centred].mean(axis=0)
     if normalise == "mean-variance":
         expected /= expected[voiced].std(axis=0)
-    np.testing.assert_allclose(FrontEnd(deltas=deltas, normalise=normalise).process(raw, voiced), expected, atol=1e-3)
+    np.testing.assert_allclose(Cepstra(deltas=deltas, normalise=normalise).process(raw, voiced), expected, atol=1e-3)
 
 
 def test_the_papers_dimensions():
-    imposture = FrontEnd(kind="mfcc", window_ms=20, static_energy=False, second_deltas=11)
-    assert (FrontEnd().dimension, imposture.dimension) == (60, 50)
+    imposture = Cepstra(kind="mfcc", window_ms=20, static_energy=False, second_deltas=11)
+    assert (Cepstra().dimension, imposture.dimension) == (60, 50)
     raw = imposture.raw(sound(), 8000)
     voiced = EnergyVad().voiced(raw)
-    assert np.array_equal(imposture.process(raw, voiced), FrontEnd().process(raw, voiced)[:, np.r_[1:40, 41:52]])
+    assert np.array_equal(imposture.process(raw, voiced), Cepstra().process(raw, voiced)[:, np.r_[1:40, 41:52]])
 
 
 def features(front, samples):
@@ -131,13 +131,13 @@ def features(front, samples):
 @both_kinds
 @pytest.mark.parametrize("gain", [1e-25, 1e-9, 1e-6, 1e-3, 3e4, 1e25])
 def test_level_does_not_matter(kind, gain):
-    front, samples = FrontEnd(kind=kind), np.pad(sound(), 1000)
+    front, samples = Cepstra(kind=kind), np.pad(sound(), 1000)
     np.testing.assert_allclose(features(front, samples * np.float32(gain)), features(front, samples), atol=5e-3)
 
 
 @both_kinds
 def test_zero_padding_leaves_the_features_alone(kind):
-    front, samples = FrontEnd(kind=kind), sound()[: 200 + 80 * 140]
+    front, samples = Cepstra(kind=kind), sound()[: 200 + 80 * 140]
     padded = features(front, np.pad(samples, 8000))
     np.testing.assert_allclose(padded[100:241], features(front, samples), atol=1e-3)
     assert np.abs(padded).max() == pytest.approx(np.abs(padded[100:241]).max())
@@ -146,14 +146,14 @@ def test_zero_padding_leaves_the_features_alone(kind):
 @pytest.mark.parametrize("window", [10, 20, 25, 45, 200])
 @pytest.mark.parametrize("length", [0, 199, 200, 279, 280, 5000])
 def test_frames_like_gives_as_many_frames(window, length):
-    front = FrontEnd(window_ms=window, bands=12, cepstra=12)
-    raw = front.raw(sound()[:length], 8000, frames_like=FrontEnd())
-    assert raw.shape == (len(FrontEnd().raw(sound()[:length], 8000)), 12)
+    front = Cepstra(window_ms=window, bands=12, cepstra=12)
+    raw = front.raw(sound()[:length], 8000, frames_like=Cepstra())
+    assert raw.shape == (len(Cepstra().raw(sound()[:length], 8000)), 12)
     assert np.isfinite(raw).all()
 
 
 def test_frames_like_centres_the_frames():
-    short, long = FrontEnd(), FrontEnd(window_ms=45)  # 10 ms more on each side: one shift
+    short, long = Cepstra(), Cepstra(window_ms=45)  # 10 ms more on each side: one shift
     np.testing.assert_allclose(long.raw(sound(), 8000, short)[1:-1], long.raw(sound(), 8000), atol=1e-3)
     np.testing.assert_allclose(short.raw(sound(), 8000, long), short.raw(sound(), 8000)[1:-1], atol=1e-3)
 
@@ -161,13 +161,13 @@ def test_frames_like_centres_the_frames():
 @both_kinds
 @pytest.mark.parametrize("samples", [[], [0.1] * 50, [0] * 900, [0.1] * 900 + [np.nan], [np.inf] * 900])
 def test_audio_without_sound_gives_zeros(kind, samples):
-    result = features(FrontEnd(kind=kind), np.array(samples, np.float32))
+    result = features(Cepstra(kind=kind), np.array(samples, np.float32))
     assert np.array_equal(result, np.zeros((9 if len(samples) > 200 else 0, 60)))
 
 
 @pytest.mark.parametrize("count", [0, 1])
 def test_too_few_voiced_frames_fall_back_on_all(count):
-    front = FrontEnd()
+    front = Cepstra()
     raw = front.raw(sound(), 8000)
     assert np.array_equal(front.process(raw, np.arange(len(raw)) < count), front.process(raw, np.ones(len(raw), bool)))
 
@@ -185,10 +185,10 @@ def test_too_few_voiced_frames_fall_back_on_all(count):
 )
 def test_impossible_settings_are_refused(fields, message):
     with pytest.raises(TdsvError, match=message):
-        FrontEnd(**fields).raw(sound(), 8000)
+        Cepstra(**fields).raw(sound(), 8000)
 
 
 @pytest.mark.parametrize("shape", [(10, 13), (11, 20)])
 def test_features_that_do_not_fit_are_refused(shape):
     with pytest.raises(TdsvError, match="do not fit"):
-        FrontEnd().process(np.zeros(shape, np.float32), np.ones(10, bool))
+        Cepstra().process(np.zeros(shape, np.float32), np.ones(10, bool))

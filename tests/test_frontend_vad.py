@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tdsv.frontend.cepstra import FrontEnd
+from tdsv.frontend.cepstra import Cepstra
 from tdsv.frontend.quality import speech_seconds, unusable
 from tdsv.frontend.snr import MIN_SNR_DB
 from tdsv.frontend.vad import EnergyVad
@@ -43,7 +43,7 @@ def noisy(samples, snr_db=25):
 
 
 def detect(samples, kind="plp"):
-    raw = FrontEnd(kind=kind).raw(0.05 * samples, RATE)
+    raw = Cepstra(kind=kind).raw(0.05 * samples, RATE)
     return raw, EnergyVad().voiced(raw)
 
 
@@ -97,21 +97,21 @@ def test_vad_starts_without_numba():
 
 
 def test_snr_follows_the_noise():
-    snrs = [FrontEnd().analyse(noisy(vowels(), snr_db), RATE)[1] for snr_db in (10, 20, 30)]
+    snrs = [Cepstra().analyse(noisy(vowels(), snr_db), RATE)[1] for snr_db in (10, 20, 30)]
     # The residual holds less than all the noise, so this measure reads a little high.
     assert snrs == pytest.approx([12, 22, 32], abs=3)
 
 
 def test_snr_ignores_level_and_padding():
     samples = noisy(vowels())
-    raw, snr_db = FrontEnd().analyse(samples, RATE)
-    assert np.array_equal(raw, FrontEnd().raw(samples, RATE))
-    assert FrontEnd().analyse(np.pad(samples, RATE) * 1e-6, RATE)[1] == pytest.approx(snr_db, abs=0.1)
+    raw, snr_db = Cepstra().analyse(samples, RATE)
+    assert np.array_equal(raw, Cepstra().raw(samples, RATE))
+    assert Cepstra().analyse(np.pad(samples, RATE) * 1e-6, RATE)[1] == pytest.approx(snr_db, abs=0.1)
 
 
 @pytest.mark.parametrize("samples", [TIME[:0], 0 * TIME, np.nan * TIME])
 def test_snr_without_sound_is_the_least(samples):
-    assert FrontEnd().analyse(samples, RATE)[1] == MIN_SNR_DB
+    assert Cepstra().analyse(samples, RATE)[1] == MIN_SNR_DB
 
 
 @both_kinds
@@ -143,7 +143,7 @@ def test_unusable_audio_gets_its_reason(kind, samples, reason):
 
 def test_kaldis_nan_in_digital_silence_is_harmless():
     raw, voiced = detect(np.pad(noisy(vowels()), RATE))
-    expected = FrontEnd().process(raw, voiced)
+    expected = Cepstra().process(raw, voiced)
     raw[raw[:, 0] < -15, 1:] = np.nan
     assert unusable(raw, voiced, 0.5) is None
-    assert np.array_equal(FrontEnd().process(raw, voiced), expected)
+    assert np.array_equal(Cepstra().process(raw, voiced), expected)

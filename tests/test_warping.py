@@ -12,7 +12,7 @@ from sampled import Arrays, seeded
 from tdsv.backends.fusion import GenuineRatio
 from tdsv.core.utterance import MAIN, Enrolment, TrainingData, Utterance
 from tdsv.errors import TdsvError
-from tdsv.frontend.cepstra import FrontEnd
+from tdsv.frontend.cepstra import Cepstra
 from tdsv.frontend.envelope import cosines, envelopes, root_cepstra
 from tdsv.frontend.quality import lifter
 from tdsv.kernels.warping import best_path, two_way_scores
@@ -153,13 +153,13 @@ def test_root_cepstra_are_those_of_the_relative_powers_under_any_channel():
     assert_allclose(envelopes(mfcc(powers), 16), powers / powers.sum(axis=1).max(), rtol=1e-4)
     expected = (powers / powers[voiced].mean(axis=0)) ** 0.25 @ cosines(16, 16).T
     assert_allclose(root_cepstra(mfcc(powers * channel), voiced, 16, 4), expected, atol=1e-4)
-    front = FrontEnd("mfcc", cepstra=16, bands=16, deltas=0, normalise="mean", root=4)
+    front = Cepstra("mfcc", cepstra=16, bands=16, deltas=0, normalise="mean", root=4)
     assert_allclose(front.process(mfcc(powers), voiced), expected - expected[voiced].mean(axis=0), atol=1e-4)
 
 
 def test_a_root_needs_mfcc():
     with pytest.raises(TdsvError, match="set kind to mfcc"):
-        FrontEnd("plp", root=4)
+        Cepstra("plp", root=4)
 
 
 @pytest.mark.parametrize(("beside", "ratio"), [("playback", 0.7 / 0.3), ("sly", 0.6 / 0.4)])

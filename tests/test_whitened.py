@@ -10,7 +10,7 @@ from tdsv.backends.cosine import WeightedCosine
 from tdsv.core.utterance import TrainingData, Utterance
 from tdsv.data.augmentation import Augmentation, with_copies
 from tdsv.data.sets import DataSet
-from tdsv.frontend.cepstra import FrontEnd
+from tdsv.frontend.cepstra import Cepstra
 from tdsv.kernels.gaussians import transform_rows
 from tdsv.models.statistics import COUNT, VALUES
 from tdsv.models.whitened import WhitenedStatistics
@@ -77,7 +77,7 @@ def test_the_weighted_cosine_learns_each_components_correlation():
     np.testing.assert_allclose((backend.test_side(tests[0]) ** 2).sum(axis=(1, 2)), 1, atol=1e-5)
 
 
-@pytest.mark.parametrize("front", [FrontEnd(kind="mfcc"), FrontEnd(scale="linear", bands=64, cepstra=18)])
+@pytest.mark.parametrize("front", [Cepstra(kind="mfcc"), Cepstra(scale="linear", bands=64, cepstra=18)])
 @pytest.mark.parametrize("warp", [0.9, 1.1])
 def test_warped_cepstra_are_those_of_moved_formants(front, warp):
     def vowel(scale):

@@ -13,6 +13,7 @@ from tdsv.io.parameters import type_hints
 
 # For each base class, the names that `type` can take besides a user's `module:name`. The first is the default.
 TYPES = {
+    "FrontEnd": {"cepstra": "tdsv.frontend.cepstra:Cepstra"},
     "Vad": {"energy": "tdsv.frontend.vad:EnergyVad"},
     "Aligner": {"word-hmm": "tdsv.models.word_hmm:WordHmm", "tied-mixture": "tdsv.models.tied_mixture:TiedMixture"},
     "Collector": {
@@ -123,12 +124,15 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
     return value
 
 
-def plain(value: Any) -> Any:
-    """The inverse of `build`, with every default written out, so that a stored model outlives changes to them."""
+def plain(value: Any, defaults: bool = True) -> Any:
+    """The inverse of `build`. With every default written out, a stored model outlives changes to them.
+
+    Without `defaults`, the result stays the same when a later version adds a setting.
+    """
     if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
+        return {name: plain(item, defaults) for name, item in value.items()}
     if isinstance(value, tuple):
-        return [plain(item) for item in value]
+        return [plain(item, defaults) for item in value]
     if not is_dataclass(value):
         return value
     cls, tree = type(value), {}
@@ -136,4 +140,7 @@ def plain(value: Any) -> Any:
         path = f"{cls.__module__}:{cls.__name__}"
         tree["type"] = next((name for name, known in TYPES[base].items() if known == path), path)
     settings = {item.name: getattr(value, item.name) for item in fields(value) if item.init}
-    return tree | plain({name: item for name, item in settings.items() if item is not None})
+    usual = {} if defaults else {item.name: item.default for item in fields(value)}
+    return tree | plain(
+        {name: item for name, item in settings.items() if item not in (None, usual.get(name))}, defaults
+    )

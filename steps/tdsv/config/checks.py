@@ -22,7 +22,7 @@ from tdsv.systems.prompt import PromptCheck
 def check_settings(settings: Settings, with_ood: bool) -> None:
     for section in settings.tree:
         _known(section, list(SECTIONS), section)
-    _ = settings.vad, settings.score_norm
+    _ = settings.frontend, settings.vad, settings.score_norm
     for frontend in settings.frontends.values():
         frontend.raw(np.zeros(0, np.float32), settings.audio.rate)  # which refuses bands that do not fit the rate
     _check_references(settings)

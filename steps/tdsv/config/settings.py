@@ -15,7 +15,8 @@ from tdsv.parts import setting
 if TYPE_CHECKING:
     from tdsv.backends.fusion import Fusion
     from tdsv.backends.snorm import ScoreNorm
-    from tdsv.frontend.cepstra import FrontEnd
+    from tdsv.frontend.base import FrontEnd
+    from tdsv.frontend.cepstra import Cepstra
     from tdsv.frontend.vad import Vad
     from tdsv.models.aligner import Aligner
     from tdsv.models.statistics import Collector
@@ -98,9 +99,18 @@ class Settings:
 
     @cached_property
     def frontends(self) -> dict[str, FrontEnd]:
-        from tdsv.frontend.cepstra import FrontEnd
+        from tdsv.frontend.base import FrontEnd
 
         return self._main_and_others(FrontEnd, "frontend")
+
+    @property
+    def frontend(self) -> Cepstra:
+        """The main front end, whose frames the VAD and the alignments describe."""
+        from tdsv.frontend.cepstra import Cepstra
+
+        if not isinstance(main := self.frontends[MAIN], Cepstra):
+            raise TdsvError("setting frontend.type: the VAD needs cepstra here; name your own under `frontends`")
+        return main
 
     @cached_property
     def vad(self) -> Vad:

@@ -30,9 +30,13 @@ class Utterance:
     gender: str = ""
     session: str = ""
 
-    def cepstra(self, frontend: str = MAIN) -> np.ndarray:
-        """(frames, cepstra), raw."""
+    def features(self, frontend: str) -> np.ndarray:
+        """What a front end computed: a vector, or a matrix with a row a frame."""
         return self.supplier.fetch("cepstra", frontend, self)
+
+    def cepstra(self, frontend: str = MAIN) -> np.ndarray:
+        """The features of a cepstral front end: (frames, cepstra), with the log energy in column 0."""
+        return self.features(frontend)
 
     def voiced(self) -> np.ndarray:
         """(frames,) booleans."""

@@ -32,8 +32,11 @@ class Augmentation:
 @lru_cache(maxsize=16)
 def _parts(read: Reader, kind: Kind, name: str, key: str, count: int) -> list[np.ndarray]:
     """Cached, since reading the whole once for each part would cost the square of its length in time and memory."""
-    speech = np.flatnonzero(read("voiced", MAIN, key))
-    return np.split(read(kind, name, key), speech[np.arange(1, count) * len(speech) // count])
+    whole, voiced = read(kind, name, key), read("voiced", MAIN, key)
+    if kind == "cepstra" and whole.ndim == 1:  # a front end's one vector for the recording
+        return [whole] * count
+    speech = np.flatnonzero(voiced)
+    return np.split(whole, speech[np.arange(1, count) * len(speech) // count] * len(whole) // len(voiced))
 
 
 def with_copies(

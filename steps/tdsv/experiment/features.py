@@ -58,7 +58,7 @@ def compute_vad(exp: Experiment) -> None:
 
 def _cepstra(exp: Experiment, notes: Path, block: Block) -> Entries:
     (name, sources), frontends, rate, faults = block, exp.settings.frontends, exp.settings.audio.rate, {}
-    main, others = frontends[MAIN], frontends.keys() - {MAIN}
+    main, others = exp.settings.frontend, frontends.keys() - {MAIN}
     audio = zip((key for key, _ in sources), read_many((source for _, source in sources), rate), strict=True)
     for group in _gathered(audio):
         entries = []

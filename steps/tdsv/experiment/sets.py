@@ -16,6 +16,7 @@ from tdsv.errors import TdsvError
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Experiment
 from tdsv.experiment.stamps import read_json
+from tdsv.frontend.cepstra import Cepstra
 
 KEPT_BYTES = 600_000_000
 
@@ -55,7 +56,7 @@ class Stored:
 
     def cepstra_and_voicing(self, key: str, frontend: str = MAIN) -> tuple[np.ndarray, np.ndarray]:
         raw, voiced = self._array("cepstra", frontend, key), self._array("voiced", MAIN, key)
-        if len(raw) != len(voiced) or voiced.ndim != 1:
+        if isinstance(self.exp.settings.frontends[frontend], Cepstra) and raw.shape[:1] != voiced.shape:
             self._mismatch(paths.cepstra(self.name, frontend), key, len(raw), len(voiced), stage=1)
         return raw, voiced
 
@@ -86,7 +87,8 @@ class Stored:
     def _by_frame(self, kind: Kind, name: str, key: str) -> np.ndarray:
         exp = self.exp
         if kind == "cepstra":
-            return exp.archive(paths.cepstra(self.name, name), 1, exp.settings.frontends[name].cepstra)[key]
+            columns = getattr(exp.settings.frontends[name], "cepstra", None)
+            return exp.archive(paths.cepstra(self.name, name), 1, columns)[key]
         voiced = exp.archive(paths.voicing(self.name), 1)[key] > 0.5
         if kind == "voiced":
             return voiced

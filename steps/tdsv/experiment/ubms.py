@@ -44,7 +44,8 @@ def load_ubms(exp: Experiment) -> dict[str, Ubm]:
 
 
 def _read(exp: Experiment, file: str, ubm: Ubm) -> Gmm:
-    gmm, dimension = Gmm(*read_dubm(exp.needed(file, 2))), exp.settings.frontends[ubm.frontend].dimension
+    gmm = Gmm(*read_dubm(exp.needed(file, 2)))
+    dimension = getattr(exp.settings.frontends[ubm.frontend], "dimension", gmm.means.shape[1])
     if gmm.means.shape[1] != dimension:
         raise TdsvError(
             f"{exp.root / file}: has dimension {gmm.means.shape[1]}, but the front end gives {dimension}; "

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from tdsv.errors import TdsvError
+from tdsv.frontend.base import FrontEnd
 from tdsv.frontend.envelope import root_cepstra
 from tdsv.frontend.filterbank import COMPRESSION, Filterbank
 from tdsv.frontend.quality import lifter
@@ -23,7 +24,7 @@ MIN_PEAK = 1e-30  # below this, the gain to full scale would overflow
 
 
 @dataclass(frozen=True)
-class FrontEnd:
+class Cepstra(FrontEnd):
     """Cepstra every 10 ms. The defaults give the digit paper's 60 dimensions."""
 
     kind: Literal["plp", "mfcc"] = "plp"
@@ -56,7 +57,10 @@ class FrontEnd:
         """The number of columns that `process` gives."""
         return int(_columns(self).max()) + 1
 
-    def raw(self, samples: np.ndarray, rate: int, frames_like: "FrontEnd | None" = None) -> np.ndarray:
+    def compute(self, samples: np.ndarray, rate: int) -> np.ndarray:
+        return self.raw(samples, rate)
+
+    def raw(self, samples: np.ndarray, rate: int, frames_like: "Cepstra | None" = None) -> np.ndarray:
         """The log energy and the cepstra: (frames, cepstra). All are NaN if a sample is not finite.
 
         With `frames_like`, the frames are as many as that front end's, and centred on them.
@@ -89,7 +93,7 @@ class FrontEnd:
     def _length(self, rate: int) -> int:
         return int(rate * self.window_ms / 1000)
 
-    def _powers(self, samples: np.ndarray, rate: int, frames_like: "FrontEnd") -> tuple[np.ndarray, float]:
+    def _powers(self, samples: np.ndarray, rate: int, frames_like: "Cepstra") -> tuple[np.ndarray, float]:
         """Energy and band powers (1 + bands, frames) at full scale, and the log of the true power over that.
 
         At full scale nothing overflows, and the floor on powers is the same for every recording level.
@@ -122,7 +126,7 @@ class FrontEnd:
 
 
 @cache
-def _filterbank(front: FrontEnd, rate: int) -> Filterbank:
+def _filterbank(front: Cepstra, rate: int) -> Filterbank:
     high_hz = front.high_hz if front.high_hz > 0 else rate / 2 + front.high_hz
     return Filterbank(
         rate, front._length(rate), front.bands, front.scale == "mel", front.low_hz, high_hz, front.cepstra
@@ -130,7 +134,7 @@ def _filterbank(front: FrontEnd, rate: int) -> Filterbank:
 
 
 @cache
-def _warping(front: FrontEnd, rate: int, warp: float) -> np.ndarray:
+def _warping(front: Cepstra, rate: int, warp: float) -> np.ndarray:
     """Cepstra are a cosine series of the log spectrum, so resampling that spectrum is linear in them."""
     before, after = (
         np.cos(np.pi * np.outer(np.arange(front.cepstra), place))
@@ -142,7 +146,7 @@ def _warping(front: FrontEnd, rate: int, warp: float) -> np.ndarray:
 
 
 @cache
-def _columns(front: FrontEnd) -> np.ndarray:
+def _columns(front: Cepstra) -> np.ndarray:
     """Each static, delta and second delta's column among the features, or -1: (3, cepstra)."""
     kept = np.zeros((3, front.cepstra), bool)
     kept[: front.deltas + 1] = True

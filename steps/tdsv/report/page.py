@@ -9,7 +9,6 @@ import yaml
 from tdsv import __version__
 from tdsv.backends.metrics import class_sample
 from tdsv.core.trials import CLASSES, GENUINE, NONTARGET
-from tdsv.core.utterance import MAIN
 from tdsv.errors import TdsvError, nearest
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Experiment
@@ -78,7 +77,7 @@ def draw_alignment(exp: Experiment, name: str, key: str, aligners: Sequence[str]
             tiers[aligner] = spans
     if not tiers:
         raise TdsvError(f"{key}: its alignment holds states of your own, which do not show where the words are")
-    rate, window = exp.settings.audio.rate, exp.settings.frontends[MAIN].window_ms / 1000
+    rate, window = exp.settings.audio.rate, exp.settings.frontend.window_ms / 1000
     return alignment_picture(read_audio(part.data.sources[key], rate), rate, tiers, window)
 
 
