@@ -100,3 +100,12 @@ def test_interrupted_wrapper_leaves_the_queue_empty(tmp_path, label, number):
         os.killpg(wrapper.pid, number)
         assert outcome(wrapper)[0] == (-9 if number == signal.SIGKILL else 128 + number)
     assert eventually(lambda: not queued(label) and has_ended(pid))
+
+
+@pytest.mark.skipif(QUEUE != "slurm", reason="the variables are Slurm's")
+def test_the_users_filters_hide_no_job(tmp_path, label):
+    job = "[ JOB = 2 ] || sleep 600; sleep 2; exit 3"
+    filters = {"SQUEUE_PARTITION": "other", "SCANCEL_STATE": "PENDING"}
+    status, errors = finished(QUEUE, tmp_path, "--grace", "0", "JOB=1:2", f"{label}.JOB", "bash", "-c", job, **filters)
+    assert status == 1 and "job 2 failed with status 3" in errors
+    assert not queued(label)

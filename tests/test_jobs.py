@@ -14,10 +14,9 @@ import pytest
 from tdsv.core.workload import Workload
 from tdsv.errors import TdsvError
 from tdsv.parallel.jobs import Jobs
-from tdsv.parallel.local import ALL_AT_ONCE
 from wrappers import ROOT, has_ended
 
-RUN = shlex.join([sys.executable, str(ROOT / "utils/run.py")])
+RUN = shlex.quote(str(ROOT / "utils/run.py"))
 AT_ONCE = f"{RUN} --max-jobs-run 8"
 IN_TURN = {
     "our own": f"{RUN} --max-jobs-run 1",
@@ -30,6 +29,7 @@ IN_TURN = {
 @pytest.fixture(autouse=True)
 def library(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "steps"))
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
 
 
 def process_ids(jobs, blocks):
@@ -47,19 +47,18 @@ def test_local_jobs_stay_for_the_rounds_that_they_are_enough_for(tmp_path):
 
 
 @pytest.mark.parametrize("wrapper", IN_TURN)
-def test_jobs_that_take_turns_leave_after_each_round(tmp_path, monkeypatch, wrapper):
-    monkeypatch.setenv(ALL_AT_ONCE, "2")  # as if the step itself were one of two jobs
+def test_jobs_that_take_turns_leave_after_each_round(tmp_path, wrapper):
     with Jobs(2, IN_TURN[wrapper], tmp_path, "step") as jobs:
         assert len({*process_ids(jobs, 2), *process_ids(jobs, 2)}) == 4
 
 
 @pytest.mark.parametrize("failure", [partial(os._exit, 3), sys.exit])
-def test_a_job_that_fails_in_a_later_round_ends_the_team(tmp_path, failure):
+def test_a_job_that_fails_in_a_later_round_ends_the_others(tmp_path, failure):
     refusal = pytest.raises(TdsvError, match=r"a job of step failed; see .*step\.1\.\*\.log")
     with refusal, Jobs(2, AT_ONCE, tmp_path, "step") as jobs:
         team = process_ids(jobs, 2)
         Workload([os.getpid, failure], jobs).map(call)
-    assert all(map(has_ended, team)) and not list(tmp_path.glob("jobs.*"))
+    assert all(map(has_ended, team))
 
 
 def test_a_sum_holds_few_of_its_jobs_results_at_once(tmp_path):
@@ -89,3 +88,46 @@ with Jobs(2, {AT_ONCE!r}, Path(), "step") as jobs:
     assert list(jobs(lambda blocks: total(blocks), range(4))) == [Total(2), Total(4)]
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+FAILING_STEP = """
+from pathlib import Path
+from beside import divide
+from tdsv.parallel.jobs import Jobs
+
+with Jobs(2, {cmd!r}, Path("log"), "step") as jobs:
+    list(jobs(sum, [1, 2]))
+    list(jobs(lambda blocks: divide(*blocks), [1, 0]))
+"""
+
+
+@pytest.mark.parametrize("cmd", [AT_ONCE, IN_TURN["our own"]])
+def test_the_top_of_a_failed_jobs_log_reruns_it_alone(tmp_path, cmd):
+    folder = tmp_path / "é 'JOB'"
+    folder.mkdir()
+    (folder / "step.py").write_text(FAILING_STEP.format(cmd=cmd))
+    (folder / "beside.py").write_text("def divide(block):\n    return 1 / block\n")
+    assert subprocess.run([sys.executable, "step.py"], cwd=folder, capture_output=True).returncode
+    log = max(folder.glob("log/step.*.2.log"))
+    python, *job = shlex.split(log.read_text().partition("\n")[0].removeprefix("# "))
+    bare = partial(subprocess.run, cwd="/", env={}, capture_output=True, text=True, timeout=60)
+    assert bare([python, *job]).stderr.endswith("ZeroDivisionError: division by zero\n")
+    assert "block is 0" in bare([python, "-m", "pdb", *job], input="continue\np f'block is {block}'\n").stdout
+    (folder / "beside.py").write_text("def divide(block):\n    print('mended', block)\n")
+    mended = bare([python, *job])
+    assert (mended.returncode, mended.stdout) == (0, "mended 0\n")
+
+
+def test_a_step_clears_only_its_own_leftovers(tmp_path):
+    for name in "step", "step", "other":
+        with pytest.raises(TdsvError), Jobs(2, AT_ONCE, tmp_path, name) as jobs:
+            Workload([1, 1], jobs).map(os._exit)
+    [own], [other] = tmp_path.glob("jobs.step.*"), tmp_path.glob("jobs.other.*")
+    (own / "notes").touch()
+    Jobs(1, AT_ONCE, tmp_path, "step")
+    assert os.listdir(own) == ["notes"] and (other / "1.in").exists()
+
+
+def test_the_wrapper_starts_in_the_given_folder(tmp_path):
+    with Jobs(2, "utils/run.py", tmp_path, "step", ROOT) as jobs:
+        assert Workload([os.getcwd] * 2, jobs).map(call) == [str(ROOT)] * 2

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tdsv.errors import TdsvError
-from tdsv.parallel.local import most_at_once
+from tdsv.parallel.local import max_at_once
 from tdsv.parallel.queue_config import submit_command
 from tdsv.parallel.request import OPERATOR, parse_request
 from tdsv.parallel.schedulers import GridEngine, Slurm
@@ -81,12 +81,40 @@ def test_config_defaults_exact_values_and_comments(tmp_path):
     assert submit_command(path, {"gpu": "2 $(x)"})[3:] == ["-l", "g=2 $(x)"]
 
 
+def test_the_shell_expands_a_config_but_not_an_options_value(tmp_path, monkeypatch):
+    monkeypatch.setenv("USER", "ann")
+    monkeypatch.setenv("HOME", "/a b")
+    path = tmp_path / "queue.conf"
+    path.write_text("""command qsub -M $USER@x '$USER' "$HOME" ~/* # it's\r\noption mem=* -l ${USER}=$0""")
+    expected = ["qsub", "-M", "ann@x", "$USER", "/a b", "/a b/*", "-l", "ann=$USER $(x)"]
+    assert submit_command(path, {"mem": "$USER $(x)"}) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "chosen"),
+    [
+        ("--mem=4G", {}, []),
+        ("-M a,b", {"SBATCH_CLUSTERS": "c"}, ["--clusters=a,b"]),
+        ("--clusters=a -Mb", {}, ["--clusters=b"]),
+        ("--clusters a --cluster-constraint=x", {}, ["--clusters=a"]),
+        ("", {"SBATCH_CLUSTERS": "c"}, ["--clusters=c"]),
+        ("", {"SBATCH_CLUSTERS": "c", "SLURM_CLUSTERS": "d"}, ["--clusters=d"]),
+    ],
+)
+def test_jobs_are_sought_on_the_cluster_that_got_them(monkeypatch, flags, variables, chosen):
+    monkeypatch.setattr(os, "environ", variables)
+    slurm = Slurm(["sbatch", *flags.split()])
+    for command in slurm.list_command("x"), slurm.cancel_command("x"):
+        assert [word for word in command if word.startswith("--clusters")] == chosen
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("option mem=* -m $0", "no `command` line"),
         ("command qsub\noptoin mem=*", "conf:2: expected"),
         ("command 'qsub", "conf:1: .*quot"),
+        ("command qsub -l $USER|b", "conf:1: bash cannot expand"),
         ("command qsub\noption memo=*", "did you mean --memo"),
         ("command qsub\noption mem=0", "--mem cannot be 4G"),
     ],
@@ -98,11 +126,11 @@ def test_bad_configs_are_refused(tmp_path, text, message):
 
 
 def test_listings():
-    slurm = Slurm().read_listing("x", "1 COMPLETED\n2 RUNNING\n3 OUT_OF_MEMORY\n4,6-10:4%2 PENDING\n")
+    slurm = Slurm([]).read_listing("x", "1 COMPLETED\n2 RUNNING\n\nCLUSTER: b\n3 OUT_OF_MEMORY\n4,6-10:4%2 PENDING\n")
     assert slurm == ({2, 4, 6, 10}, {3: "OUT_OF_MEMORY"})
     job = "<job_list><JB_name>{}</JB_name><state>{}</state><tasks>{}</tasks></job_list>".format
     listing = f"<job_info>{job('x', 'r', 1)}{job('x', 'Eqw', 2)}{job('y', 'r', 3)}</job_info>"
-    assert GridEngine().read_listing("x", listing) == ({1, 2}, {2: "Eqw (error)"})
+    assert GridEngine([]).read_listing("x", listing) == ({1, 2}, {2: "Eqw (error)"})
 
 
 def test_operators_act_and_text_stays_text(tmp_path):
@@ -119,8 +147,8 @@ def test_operators_act_and_text_stays_text(tmp_path):
 def test_jobs_at_once_are_limited(tmp_path):
     command = ["mkdir", "busy", "&&", "sleep", "0.05", "&&", "rmdir", "busy"]
     assert finished("run", tmp_path, "--max-jobs-run", "1", "JOB=1:4", "l.JOB", *command) == (0, "")
-    assert most_at_once({}) == len(os.sched_getaffinity(0))
-    assert most_at_once({"num_threads": "9999"}) == 1
+    assert max_at_once({}) == len(os.sched_getaffinity(0))
+    assert max_at_once({"num_threads": "9999"}) == 1
 
 
 def test_first_failure_ends_the_rest(tmp_path):
@@ -153,16 +181,57 @@ def test_death_of_the_parent_ends_jobs(tmp_path):
         assert eventually(lambda: has_ended(pid))
 
 
-def with_stand_in(folder, *, sbatch="cat >job", squeue="true", grace="0"):
-    for name, body in {"sbatch": sbatch, "squeue": squeue, "scancel": "touch cancelled"}.items():
+def stand_ins(folder, **programs):
+    for name, body in programs.items():
         (folder / name).write_text(f"#!/bin/bash\n{body}\n")
         (folder / name).chmod(0o755)
-    return finished("slurm", folder, "--grace", grace, "log", "echo", "done", PATH=f"{folder}:{os.environ['PATH']}")
+    return f"{folder}:{os.environ['PATH']}"
+
+
+def with_stand_in(folder, *, sbatch="cat >job", squeue="true", grace="0"):
+    path = stand_ins(folder, sbatch=sbatch, squeue=squeue, scancel="touch cancelled")
+    return finished("slurm", folder, "--grace", grace, "log", "echo", "done", PATH=path)
 
 
 def test_submission_waits_for_the_scheduler(tmp_path):
     sbatch = "mkdir tried && { echo Unable to contact slurm controller >&2; exit 1; }; SLURM_ARRAY_TASK_ID=1 bash"
     assert with_stand_in(tmp_path, sbatch=sbatch, grace="60") == (0, "")
+
+
+TIMED_OUT = "echo sbatch: error: Batch job submission failed: Socket timed out on send/recv operation >&2; exit 1"
+
+
+@pytest.mark.parametrize(
+    ("then", "squeue"),
+    [
+        ("SLURM_ARRAY_TASK_ID=1 bash job", "true"),
+        ("true", "mkdir asked || SLURM_ARRAY_TASK_ID=1 bash job; echo 1 PENDING"),
+    ],
+    ids=["already ended", "still queued"],
+)
+def test_a_submission_whose_answer_was_lost_is_not_repeated(tmp_path, then, squeue):
+    sbatch = f"echo once >>submitted; cat >job; {then}; {TIMED_OUT}"
+    assert with_stand_in(tmp_path, sbatch=sbatch, squeue=squeue, grace="60") == (0, "")
+    assert (tmp_path / "submitted").read_text() == "once\n"
+
+
+def test_a_submission_that_arrives_after_its_repeat_does_not_run(tmp_path):
+    both = "export SLURM_ARRAY_TASK_ID=1; bash; mv log first.log; bash late"
+    sbatch = f"if mkdir tried; then cat >late; {TIMED_OUT}; fi; {both}"
+    assert with_stand_in(tmp_path, sbatch=sbatch, grace="60") == (0, "")
+    assert output(tmp_path / "first.log") == ["done"] and not (tmp_path / "log").exists()
+
+
+def test_submitting_gives_up_after_the_grace(tmp_path):
+    status, errors = with_stand_in(tmp_path, sbatch=TIMED_OUT)
+    assert status == 1 and "Socket timed out" in errors and (tmp_path / "cancelled").exists()
+
+
+def test_a_lost_answer_of_grid_engine_is_retried(tmp_path):
+    lost = "echo Unable to run job: failed receiving gdi request response for mid=1 >&2; exit 1"
+    qsub = f"if mkdir tried; then {lost}; fi; SGE_TASK_ID=1 bash"
+    path = stand_ins(tmp_path, qsub=qsub, qstat="echo '<job_info/>'", qdel="true")
+    assert finished("sge", tmp_path, "log", "true", PATH=path) == (0, "")
 
 
 def test_unreachable_scheduler_is_no_failure(tmp_path):

@@ -19,4 +19,4 @@ from tdsv.parallel.request import main
 from tdsv.parallel.schedulers import GridEngine
 
 if __name__ == "__main__":
-    main(partial(run_on_cluster, GridEngine(), Path(__file__).absolute().parents[1] / "conf/sge.conf"), __doc__)
+    main(partial(run_on_cluster, GridEngine, Path(__file__).absolute().parents[1] / "conf/sge.conf"), __doc__)

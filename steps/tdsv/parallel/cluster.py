@@ -1,7 +1,7 @@
 """Run an array of tasks on a cluster.
 
-A scheduler's exit codes cannot be trusted: both report success for some cancelled arrays. So a task has succeeded
-only when its status file says so, and the scheduler is asked only whether a file can still come.
+Slurm and Grid Engine both report success for some cancelled arrays. So each task writes its exit status to a file,
+and only that file counts. The scheduler is asked only whether a task without one is still in the queue.
 """
 
 import os
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tdsv.errors import TdsvError
 from tdsv.parallel.children import watchdog
+from tdsv.parallel.folders import label, new_folder, remove_folder
 from tdsv.parallel.queue_config import submit_command
 from tdsv.parallel.request import Request
 from tdsv.parallel.schedulers import Listing, Scheduler
@@ -28,12 +29,14 @@ PINNED_VARIABLES = re.compile(r"PATH|PYTHONPATH|LD_LIBRARY_PATH|LC_ALL|NUMBA_CAC
 
 # Grid Engine sends USR1 before it suspends a job, and USR2 before it kills one. The script outlives both, to write
 # a status. It exits with 0, since Grid Engine reruns or holds a job that exits with 99 or 100.
+# A submission that timed out may reach the queue after we have repeated it, so the first to start a task claims it.
 SCRIPT = """\
 #!/bin/bash
 trap '' USR1
 trap : USR2
 {exports}
 task={folder}/${task_variable}
+(set -C && echo {attempt} >"$task.attempt") || [ "$(<"$task.attempt")" = {attempt} ] || exit 0
 cd {cwd} && bash "$task.sh"
 echo $? >"$task.new" && mv "$task.new" "$task.status"
 exit 0
@@ -41,39 +44,49 @@ exit 0
 
 
 class Array:
-    """One submission. Its name and folder are new, so nothing from an earlier attempt can count."""
+    """The tasks of one request. The array's name and folder are new, so no earlier run's jobs can count as its own."""
 
     def __init__(self, scheduler: Scheduler, request: Request) -> None:
         self.scheduler, self.request = scheduler, request
-        first_log = request.log(request.tasks[0]).absolute()
-        label = re.sub(r"[^A-Za-z0-9]", "_", first_log.name.partition(".")[0])[:30]
-        self.name = f"tdsv-{label}-{os.urandom(6).hex()}"
-        self.folder = first_log.parent / self.name
+        first_log = request.log(request.tasks[0])
+        self.name = f"tdsv-{label(first_log.name)}-{os.urandom(6).hex()}"
+        self.folder = new_folder(first_log)
         self.grace = int(request.options.get("grace", GRACE_SECONDS))
         self.unfinished = set(request.tasks)
         self.missing_since: dict[int, float] = {}
         self.reachable = True
 
-    def write_scripts(self) -> str:
-        """Write a script for each task, and return the one that the scheduler runs."""
-        self.folder.mkdir()
-        for task in self.request.tasks:
-            (self.folder / f"{task}.sh").write_bytes(os.fsencode(self.request.script(task)))
+    def script(self, attempt: int) -> str:
+        """What the scheduler runs for each task."""
         pinned = [f"{name}={value}" for name, value in os.environ.items() if PINNED_VARIABLES.fullmatch(name)]
         return SCRIPT.format(
             exports="\n".join(f"export {shlex.quote(variable)}" for variable in pinned),
             folder=shlex.quote(str(self.folder)),
             task_variable=self.scheduler.task_variable,
+            attempt=attempt,
             cwd=shlex.quote(os.getcwd()),
         )
 
-    def submit(self, command: list[str]) -> None:
+    def submit(self) -> None:
+        """Submit the array. If the scheduler does not answer, try again after pauses of 1, 2, 4... seconds."""
+        for task in self.request.tasks:
+            (self.folder / f"{task}.sh").write_bytes(os.fsencode(self.request.script(task)))
+        command = self.scheduler.submit_command
         flags = self.scheduler.array_flags(self.name, self.request.tasks, self.request.options.get("max_jobs_run"))
-        script, deadline = self.write_scripts(), time.monotonic() + self.grace
-        while (result := call([*command, *flags], script)).returncode:
-            if time.monotonic() > deadline or not re.search(self.scheduler.unreachable, result.stderr):
-                raise TdsvError(f"`{shlex.join(command)}` did not submit the jobs:\n{result.stderr.strip()}")
-            time.sleep(QUEUE_POLL_SECONDS[0])
+        waited = 0
+        while (result := call([*command, *flags], self.script(waited))).returncode:
+            if not re.search(self.scheduler.no_answer, result.stderr):
+                break
+            listing = None
+            while listing is None and waited <= self.grace:
+                time.sleep(waited + 1)
+                waited, listing = 2 * waited + 1, self.ask()
+            if (listing and (listing.alive or listing.failed)) or any(self.folder.glob("*.attempt")):
+                return  # only the answer was lost
+            if listing is None:
+                break
+        if result.returncode:
+            raise TdsvError(f"`{shlex.join(command)}` did not submit the jobs:\n{result.stderr.strip()}")
 
     def wait(self) -> None:
         """Return when all tasks have succeeded; raise at the first failure."""
@@ -89,7 +102,7 @@ class Array:
                 self.check_queue(listing, asked)
 
     def ask(self) -> Listing | None:
-        """None if the scheduler does not answer, which says nothing about the tasks."""
+        """The array's tasks in the queue, or None if the scheduler does not answer."""
         result = call(self.scheduler.list_command(self.name))
         if result.returncode and self.reachable:
             print(f"warning: the scheduler does not answer: {result.stderr.strip()}", file=sys.stderr)
@@ -115,7 +128,7 @@ class Array:
             self.folder.touch()  # a change makes NFS drop its cached listing
 
     def cancel(self) -> None:
-        """Also wait a little for running tasks to go, so that they do not write into the next attempt."""
+        """Cancel the array, and wait a little for its running tasks to end, so that they do not disturb a rerun."""
         command = self.scheduler.cancel_command(self.name)
         deadline = time.monotonic() + DRAIN_SECONDS
         while time.monotonic() < deadline:
@@ -126,24 +139,26 @@ class Array:
         print(f"warning: jobs may still be queued; `{shlex.join(command)}` cancels them", file=sys.stderr)
 
 
-def run_on_cluster(scheduler: Scheduler, default_config: Path, request: Request) -> None:
+def run_on_cluster(kind: type[Scheduler], default_config: Path, request: Request) -> None:
     """Return when all tasks have succeeded; otherwise cancel what is left, and raise."""
     command = submit_command(Path(request.options.get("config", default_config)), request.options) + request.flags
-    array = Array(scheduler, request)
-    cancel = scheduler.cancel_command(array.name)
-    for program in command[0], scheduler.list_command(array.name)[0], cancel[0]:
+    scheduler = kind(command)
+    for program in command[0], scheduler.list_command("")[0], scheduler.cancel_command("")[0]:
         if not shutil.which(program):
             raise TdsvError(f"{program} is not on PATH; run on a submit host of the cluster, or use utils/run.py")
+    for name in [name for name in os.environ if name.startswith(scheduler.filter_variables)]:
+        del os.environ[name]
     request.clear_logs()
-    with watchdog(shlex.join(cancel)) as guard:
+    array = Array(scheduler, request)
+    with watchdog(shlex.join(scheduler.cancel_command(array.name))) as guard:
         try:
-            array.submit(command)
+            array.submit()
             array.wait()
         finally:
             if array.unfinished:
                 array.cancel()
             guard.communicate(b"\n")
-            shutil.rmtree(array.folder, ignore_errors=True)
+            remove_folder(array.folder)
 
 
 def call(command: list[str], text: str = "") -> "subprocess.CompletedProcess[str]":

@@ -1,4 +1,4 @@
-"""The one way that work is spread: in this process for one shard, and through `--cmd` for several."""
+"""How a step spreads its work: one shard runs in this process, and several run as jobs through `--cmd`."""
 
 import shlex
 import sys
@@ -7,37 +7,52 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from tdsv.parallel.local import most_at_once
+from tdsv.parallel.folders import clear_leftovers
+from tdsv.parallel.local import max_at_once
 from tdsv.parallel.pool import WorkerPool
+from tdsv.parallel.request import parse_request
 
 SMALL_DATA = 5000  # utterances: below this, starting jobs costs more than it saves
 CLUSTER_JOBS = 32
 
 
 class Jobs(ExitStack):
-    """A context, at whose end all jobs have ended. They log to `log`/`name`.<team>.<job>.log."""
+    """A `MapJobs`, and a context at whose end all its jobs have ended.
+
+    The wrapper `cmd` is started in `cwd`. Jobs log to `log`/`name`.<pool>.<job>.log. Without `nj`, their number
+    depends on `utterances`, the size of the data.
+    """
 
     def __init__(self, nj: int | None, cmd: str, log: Path, name: str, cwd: Path | None = None) -> None:
         super().__init__()
         self.nj, self.cmd, self.log, self.name, self.cwd, self.utterances = nj, cmd, log.absolute(), name, cwd, 0
-        self._teams: list[WorkerPool] = []
+        self._pools: list[WorkerPool] = []
+        clear_leftovers(log, name)
 
     def __call__(self, function: Callable[[Iterable[Any]], Any], blocks: Sequence[Any]) -> Iterable[Any]:
-        count = min(self.nj or _suitable_jobs(self.utterances, self.cmd), len(blocks))
+        count = min(self.nj or _default_jobs(self.utterances, self.cmd), len(blocks))
         if count <= 1:
             return [function(_with_progress(blocks, self.name))]
-        if not (self._teams and self._teams[-1].can_take(count)):
+        if not (self._pools and self._pools[-1].can_take(count)):
             self.close()
-            log = self.log / f"{self.name}.{len(self._teams) + 1}"
-            self._teams.append(self.enter_context(WorkerPool(self.cmd, log, count, self.cwd)))
-        return self._teams[-1].work(function, [blocks[job::count] for job in range(count)])
+            log, stays = self.log / f"{self.name}.{len(self._pools) + 1}", count <= _local_slots(self.cmd)
+            self._pools.append(self.enter_context(WorkerPool(self.cmd, self.cwd, log, count, stays)))
+        return self._pools[-1].work(function, [blocks[job::count] for job in range(count)])
 
 
-def _suitable_jobs(utterances: int, cmd: str) -> int:
-    """The number of jobs when the user names none."""
+def _default_jobs(utterances: int, cmd: str) -> int:
     if utterances < SMALL_DATA:
         return 1
-    return most_at_once({}) if Path(shlex.split(cmd)[0]).stem == "run" else CLUSTER_JOBS
+    return max_at_once({}) if Path(shlex.split(cmd)[0]).stem == "run" else CLUSTER_JOBS
+
+
+def _local_slots(cmd: str) -> int:
+    """How many jobs are sure to run at once on this machine. That is known only of our own local wrapper."""
+    program, *options = shlex.split(cmd)
+    if not Path(program).match("utils/run.py"):
+        return 0
+    request = parse_request([*options, "log", "command"])
+    return max_at_once(request.options)
 
 
 def _with_progress(blocks: Sequence[Any], name: str) -> Iterable[Any]:

@@ -6,10 +6,8 @@ import subprocess
 from tdsv.parallel.children import watchdog
 from tdsv.parallel.request import Request
 
-ALL_AT_ONCE = "TDSV_ALL_AT_ONCE"  # the number of tasks, if none has to wait for another to end
 
-
-def most_at_once(options: dict[str, str]) -> int:
+def max_at_once(options: dict[str, str]) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return int(options.get("max_jobs_run", max(1, cores // int(options.get("num_threads", 1)))))
 
@@ -19,8 +17,7 @@ def run_locally(request: Request) -> None:
     request.clear_logs()
     waiting = list(reversed(request.tasks))
     running: dict[int, tuple[int, subprocess.Popen[bytes]]] = {}
-    limit = most_at_once(request.options)
-    os.environ[ALL_AT_ONCE] = str(len(waiting)) if len(waiting) <= limit else ""
+    limit = max_at_once(request.options)
     # Tasks join the watchdog's process group, so one signal reaches them and all their descendants.
     with watchdog("kill -KILL 0") as group:
         while waiting or running:

@@ -1,107 +1,115 @@
-"""The jobs of one call of a queue wrapper, and the folder through which they get work.
+"""The jobs of one call of a queue wrapper, and the folder through which they get their work.
 
-Where the wrapper runs them all at once on this machine, they stay for the step's further rounds, with their kernels
-loaded and their features in memory. Elsewhere each round is a new team, so no job holds a place in a queue idly.
+A step works in rounds, such as the passes of EM. For each, the folder gets the pickled `function`, and job K reads
+its blocks from `K.in` and writes its result to `K.out`. `python3 FOLDER/job.py K` is that job, from any shell.
+
+Jobs that all run at once on this machine stay for the step's later rounds, so that they import numba and read their
+features only once. Elsewhere each round starts new jobs, so that none sits idle in a cluster's queue.
 """
 
+import logging
 import os
 import pickle
 import shlex
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from tdsv.errors import TdsvError
+from tdsv.errors import TdsvError, plain_errors
 from tdsv.io.files import written_whole
-from tdsv.parallel.children import started
-from tdsv.parallel.local import ALL_AT_ONCE
+from tdsv.parallel.children import collect_seldom, started
+from tdsv.parallel.folders import new_folder, remove_folder
 
-FUNCTION, STAYING, DISMISSED = "function", "{}.staying", "dismissed"
-GATHERING_SECONDS = 5  # a job that starts any later was queued after all, by a site's wrapper around ours
+# The step's own search path lets a job import all that the step can, whatever its environment.
+JOB_SCRIPT = """\
+import sys
+
+sys.path[:] = {path!a}
+from tdsv.parallel.pool import run_job
+
+run_job(__file__, sys.argv[1])
+"""
 
 
 class WorkerPool(ExitStack):
-    """A context, at whose end the jobs end. They log to `log`.<job>.log."""
+    """A context, at whose end the jobs end. They log to `log`.<job>.log, and their folder is kept if one fails."""
 
-    def __init__(self, cmd: str, log: Path, size: int, cwd: Path | None) -> None:
+    def __init__(self, cmd: str, cwd: Path | None, log: Path, size: int, stays: bool) -> None:
         super().__init__()
-        self._cmd, self._log, self._size, self._cwd = cmd, log, size, cwd
+        self._cmd, self._cwd, self._log, self._size, self._stays = cmd, cwd, log, size, stays
         self._wrapper: subprocess.Popen[bytes] | None = None
-        # A folder of its own, so that a job left over from a killed run cannot answer for this one.
-        scratch = tempfile.TemporaryDirectory(dir=log.parent, prefix="jobs.", ignore_cleanup_errors=True)
-        self._folder = Path(self.enter_context(scratch))
+        self._folder, self._failed = new_folder(log), False
+        self.callback(lambda: None if self._failed else remove_folder(self._folder))
 
     def can_take(self, shards: int) -> bool:
-        running = self._wrapper is not None and self._wrapper.poll() is None
-        return running and shards <= self._size and not (self._folder / DISMISSED).exists()
+        """Whether enough jobs are waiting for another round."""
+        return self._wrapper is not None and self._wrapper.poll() is None and shards <= self._size
 
     def work(self, function: Callable[[Any], Any], shards: Sequence[Any]) -> Iterator[Any]:
-        """The results are read one at a time, so that a sum over many jobs takes no more memory than one over two."""
+        """Run one round. Results are read one at a time, so that summing those of many jobs takes little memory."""
         folder, outputs = self._folder, [f"{job + 1}.out" for job in range(len(shards))]
-        _save(folder / FUNCTION, function)
+        _save(folder / "function", function)
         for job, shard in enumerate(shards, 1):
             _save(folder / f"{job}.in", shard)
+            if self._stays:
+                (folder / f"{job}.go").touch()
         self._wrapper = wrapper = self._wrapper or self._start()
 
         def answered() -> bool:
             return set(outputs) <= set(os.listdir(folder))
 
-        _wait_until(lambda: wrapper.poll() is not None or ((folder / STAYING.format(1)).exists() and answered()))
+        _wait_until(lambda: wrapper.poll() is not None or (self._stays and answered()))
         if wrapper.returncode or not answered():
-            raise TdsvError(f"a job of {self._log.stem} failed; see {self._log}.*.log")
+            self._failed = True
+            remedy = "the command at the top of its log runs it again alone"
+            raise TdsvError(f"a job of {self._log.stem} failed; see {self._log}.*.log: {remedy}")
         for name in outputs:
             yield _load(folder / name)
             (folder / name).unlink()
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        index = "JOB"
-        while index in str(self._folder) or index in sys.executable:  # wrappers replace it wherever it stands
+        script, index = self._folder / "job.py", "JOB"
+        script.write_text(JOB_SCRIPT.format(path=[os.path.abspath(folder) for folder in sys.path]))
+        while index in str(script) or index in sys.executable:  # wrappers replace it wherever it stands
             index += "X"
-        command = sys.executable, "-m", "tdsv.parallel.worker", str(self._folder), index, str(self._size)
-        os.environ.pop(ALL_AT_ONCE, None)  # which would be of a wrapper that runs this whole step
         queue = [*shlex.split(self._cmd), f"{index}=1:{self._size}", f"{self._log}.{index}.log"]
-        wrapper = self.enter_context(started([*queue, *command], self._cwd))
+        wrapper = self.enter_context(started([*queue, sys.executable, str(script), index], self._cwd))
 
         def dismiss(failure: type[BaseException] | None, *_: object) -> None:
+            (self._folder / "dismissed").touch()
             if not failure:
-                (self._folder / DISMISSED).touch()
                 wrapper.wait()
 
         self.push(dismiss)
         return wrapper
 
 
-def serve(folder: Path, job: str, size: str) -> None:
-    """Be one of the team."""
-    shard, stays = folder / f"{job}.in", os.environ.get(ALL_AT_ONCE) == size
-    if stays:
-        _gather(folder, job, int(size))
+def run_job(script: str, job: str) -> None:
+    """The body of job.py."""
+    collect_seldom()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    with plain_errors():
+        try:
+            _serve(Path(script).absolute().parent, job)
+        except SystemExit as early:  # with a status of 0, the step would go on waiting for this job
+            sys.exit(early.code or "error: the job exited before its work was done")
+
+
+def _serve(folder: Path, job: str) -> None:
+    """A `K.go` file starts a round of a job that stays. The job removes it, so a rerun by hand does one round."""
+    go = folder / f"{job}.go"
     while True:
-        function, blocks = _load(folder / FUNCTION), _load(shard)
+        stays = go.exists()
+        go.unlink(missing_ok=True)
+        _save(folder / f"{job}.out", _load(folder / "function")(_load(folder / f"{job}.in")))
         if stays:
-            shard.unlink()
-        _save(folder / f"{job}.out", function(blocks))
-        _wait_until(lambda: not stays or shard.exists() or (folder / DISMISSED).exists())
-        if not (stays and shard.exists()):
+            _wait_until(lambda: go.exists() or (folder / "dismissed").exists())
+        if not go.exists():
             return
-
-
-def _gather(folder: Path, job: str, size: int) -> None:
-    """Unless all turn up, none stays: those that did would keep the others in the queue for ever."""
-    (folder / STAYING.format(job)).touch()
-    deadline = time.monotonic() + GATHERING_SECONDS
-
-    def complete() -> bool:
-        return len(list(folder.glob(STAYING.format("*")))) == size
-
-    _wait_until(lambda: complete() or time.monotonic() > deadline or (folder / DISMISSED).exists())
-    if not complete():
-        (folder / DISMISSED).touch()
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:

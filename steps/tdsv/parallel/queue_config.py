@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 from tdsv.errors import TdsvError, nearest
@@ -18,9 +19,9 @@ def submit_command(path: Path, options: dict[str, str]) -> list[str]:
     rules: dict[str, dict[str, list[str]]] = {}  # by option, then by value; "*" is any other value
     for number, line in enumerate(path.read_text(errors="surrogateescape").split("\n"), 1):
         try:
-            words = shlex.split(line, comments=True)
+            words = _words(line)
         except ValueError as error:
-            raise TdsvError(f"{path}:{number}: {error}; balance the quotes") from None
+            raise TdsvError(f"{path}:{number}: {error}; balance the quotes, and quote any of ( ) | & ; < >") from None
         setting = re.fullmatch(r"([\w-]+)=(.+)", words[1]) if len(words) > 1 else None
         match words:
             case []:
@@ -39,6 +40,18 @@ def submit_command(path: Path, options: dict[str, str]) -> list[str]:
         if name not in OWN_OPTIONS:
             command += option_flags(path, rules, name, value)
     return command
+
+
+def _words(line: str) -> list[str]:
+    """A line's words. As in Kaldi, the shell expands `$USER`, `~` and the like. `$0` is left for an option's value."""
+    words = shlex.split(line, comments=True)
+    if not re.search(r"[~`]|\$[^0]", " ".join(words)):
+        return words
+    script = f'words=({line.strip()}\n); printf "%s\\0" "${{words[@]}}"'
+    shell = subprocess.run(["bash", "-fc", script, "$0"], capture_output=True, errors="surrogateescape", check=False)
+    if shell.returncode:
+        raise ValueError("bash cannot expand this line")
+    return shell.stdout.split("\0")[:-1]
 
 
 def option_flags(path: Path, rules: dict[str, dict[str, list[str]]], name: str, value: str) -> list[str]:

@@ -1,6 +1,7 @@
 """All that differs between Slurm and Grid Engine. An array is known by a name that no other job has."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -14,7 +15,11 @@ class Listing(NamedTuple):
 
 class Scheduler(ABC):
     task_variable: str
-    unreachable: str  # a pattern for the submit command's errors that mean that nothing was submitted
+    no_answer: str  # a pattern for the submit command's errors after which the jobs may or may not be queued
+    filter_variables: tuple[str, ...] = ()  # prefixes of the variables that would hide our jobs from our commands
+
+    def __init__(self, submit_command: list[str]) -> None:
+        self.submit_command = submit_command
 
     @abstractmethod
     def array_flags(self, name: str, tasks: range, limit: str | None) -> list[str]:
@@ -32,7 +37,8 @@ class Scheduler(ABC):
 
 class Slurm(Scheduler):
     task_variable = "SLURM_ARRAY_TASK_ID"
-    unreachable = "Unable to contact slurm controller|Transport endpoint is not connected"
+    no_answer = "Unable to contact slurm controller|Transport endpoint|Socket timed out|Zero Bytes were transmitted"
+    filter_variables = ("SQUEUE_", "SCANCEL_")
     failures = ("BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT")
     endings = ("COMPLETED", "PREEMPTED")  # the status file tells how these went
 
@@ -41,12 +47,11 @@ class Slurm(Scheduler):
         return [f"--job-name={name}", array, "--output=/dev/null"]
 
     def list_command(self, name: str) -> list[str]:
-        which = [f"--user={os.getuid()}", f"--name={name}", "--all", "--states=all"]
-        return ["squeue", *which, "--array", "--noheader", "--format=%K %T"]
+        return ["squeue", *self._selection(name), "--all", "--states=all", "--array", "--noheader", "--format=%K %T"]
 
     def read_listing(self, name: str, output: str) -> Listing:
         listing = Listing(set(), {})
-        for tasks, state in map(str.split, output.splitlines()):
+        for tasks, state in re.findall(r"^(\d\S*) +(\w+)", output, re.MULTILINE):  # not the clusters' headings
             for task in expand(tasks):
                 if state in self.failures:
                     listing.failed[task] = state
@@ -55,12 +60,19 @@ class Slurm(Scheduler):
         return listing
 
     def cancel_command(self, name: str) -> list[str]:
-        return ["scancel", f"--user={os.getuid()}", f"--name={name}"]
+        return ["scancel", *self._selection(name)]
+
+    def _selection(self, name: str) -> list[str]:
+        """Flags that find the array, on the clusters where sbatch may have sent it. The last choice of them holds."""
+        choices = [os.environ.get(variable) for variable in ("SBATCH_CLUSTERS", "SLURM_CLUSTERS")]
+        choices += re.findall(r" (?:-M ?|--clusters?[= ])(\S+)", " ".join(self.submit_command))
+        clusters = [f"--clusters={choice}" for choice in choices if choice]
+        return [f"--user={os.getuid()}", f"--name={name}", *clusters[-1:]]
 
 
 class GridEngine(Scheduler):
     task_variable = "SGE_TASK_ID"
-    unreachable = "unable to (contact|send message to) qmaster"
+    no_answer = "unable to (contact|send message to) qmaster|failed (sending|receiving) gdi request"
 
     def array_flags(self, name: str, tasks: range, limit: str | None) -> list[str]:
         array = ["-t", f"{tasks[0]}-{tasks[-1]}", *(["-tc", limit] if limit else [])]
