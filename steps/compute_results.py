@@ -9,6 +9,8 @@ Writes  results.tsv    a row for each score, set, gender and kind of imposture
 from tdsv.experiment.step import step
 
 with step(__doc__, "report") as exp:
-    from tdsv.experiment.results import compute_results
+    from tdsv.report.evaluation import write_results
+    from tdsv.report.stored import scored_set
 
-    compute_results(exp)
+    sets = [scored_set(exp, name) for name in ("dev", "eval")]
+    write_results(exp.root, sets, exp.settings, exp.settings.decision.threshold, exp.map_jobs)

@@ -8,6 +8,19 @@ Writes  report.html, report/*.png
 from tdsv.experiment.step import step
 
 with step(__doc__, "report") as exp:
+    from functools import partial
+
+    from tdsv.report import stored
     from tdsv.report.page import write_report
 
-    write_report(exp)
+    write_report(
+        exp.root,
+        [stored.scored_set(exp, name) for name in ("dev", "eval")],
+        exp.settings,
+        exp.settings.decision.threshold,
+        [stored.overview(exp, name) for name in exp.audio_sets],
+        options=exp.run["options"],
+        vocabulary=exp.corpus["vocabulary"],
+        draw_alignment=partial(stored.draw_alignment, exp),
+        no_model=stored.why_no_model(exp),
+    )

@@ -1,41 +1,34 @@
-"""The report, on made-up experiments whose scores are drawn at random."""
+"""The report, and the comparison of two runs, on made-up sets whose scores are drawn at random."""
 
 import base64
-import os
 import re
-import subprocess
-import sys
+from dataclasses import replace
 from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import ndtri
 
 from tdsv.backends.metrics import Detection
+from tdsv.config.settings import Settings
 from tdsv.core.trials import GENUINE, NONTARGET, SLY, UNLABELLED, Trials
-from tdsv.data.sets import DataSet, write_set
+from tdsv.data.sets import DataSet
 from tdsv.errors import TdsvError
-from tdsv.experiment.directory import Experiment
-from tdsv.experiment.results import compute_results
-from tdsv.experiment.stamps import write_json
-from tdsv.io.archives import write_archive, write_scp
 from tdsv.io.audio import Source
 from tdsv.io.results import read_tsv
-from tdsv.io.scores import ScoreFiles
-from tdsv.report.alignment import word_spans
+from tdsv.report.alignment import alignment_picture, word_spans
 from tdsv.report.canvas import drawable
+from tdsv.report.comparison import metrics_table, settings_table
 from tdsv.report.curves import costs, det_points
-from tdsv.report.markup import table
-from tdsv.report.page import draw_alignment, write_report
+from tdsv.report.evaluation import write_results
+from tdsv.report.page import write_report
+from tdsv.report.scored_set import ScoredSet, SetOverview
+from tdsv.report.summary import where
 from tdsv.report.worst import highest, worst_speakers
 
 pytestmark = pytest.mark.filterwarnings("error")
-CHECKOUT = Path(__file__).parents[1]
-PNG = b"\x89PNG"
 WORDS = ["<script>alert(1)</script>", r"$\nosuch{x}$", "'$(id)\"", "=1+1", "七"]
 ODD_SYSTEM = r"_$\nosuch$<b>七"
 seeded = settings(derandomize=True, deadline=None, max_examples=50)
@@ -55,72 +48,55 @@ class Page(HTMLParser):
         self.text += data
 
 
-def store(scp, entries):
-    write_scp(scp, write_archive(scp.with_suffix(".ark"), entries))
-
-
-def make_set(root, name, systems, genders, relabel, speakers, tests):
-    """Each speaker enrols the first of two texts. The set's last test is unusable."""
-    rng, texts = np.random.default_rng(0), (tuple(WORDS), tuple(WORDS[::-1]))
+def made_up(name, systems=("voice", "text", "classes", "final"), genders=True, relabel=np.asarray, speakers=4, seed=0):
+    """Each speaker enrols the first of two texts, and has ten tests. The set's last test is unusable."""
+    rng, texts = np.random.default_rng(seed), (tuple(WORDS), tuple(WORDS[::-1]))
     names = [f"{name}<i>{number:04}" for number in range(speakers)]
-    said = {f"{who}-{take:04}": (who, take % 2) for who in names for take in range(tests + 1)}
+    said = {f"{who}-{take:04}": (who, take % 2) for who in names for take in range(11)}
     text = {key: texts[which] for key, (_, which) in said.items()}
     enroll = {who: (f"{who}-0000",) for who in names}
     keys = [key for key in said if not key.endswith("-0000")]
     sexes = {who: "mf"[number % 2] for number, who in enumerate(names) if genders}
-    sources = dict.fromkeys(said, Source(str(root / "audio.wav")))
+    sources = {key: Source(f"/audio/{key}.wav", 1.5, 3) for key in said}
     data = DataSet(sources, {key: who for key, (who, _) in said.items()}, sexes, {}, text, text, enroll, keys, {})
     model, test = np.divmod(np.arange(speakers * len(keys), dtype=np.int32), len(keys))
-    other, wrong = model != test // tests, (test % tests + 1) % 2 == 1
+    other, wrong = model != test // 10, test % 2 == 0
     trials = Trials(names, keys, model, test, relabel(2 * other + wrong).astype(np.int8))
-    write_set(root / "sets" / name, data, trials)
-    unusable = {keys[-1]: "no voiced frame"}
-    write_json(root / "screen" / f"{name}.json", {"frames": dict.fromkeys(said, (60, 50)), "unusable": unusable})
-    store(root / "feats" / name / "vad.scp", ((key, np.ones(60)) for key in said))
-    paths = [np.pad(np.repeat(np.arange(1, 11).reshape(5, 2)[::step], 5), 5) for step in (1, -1)]
-    store(root / "ali" / "forced" / f"{name}.scp", ((key, paths[which]) for key, (_, which) in said.items()))
-    for system in systems:
-        means = 4 * np.eye(4)[2 * other + wrong] if system == "classes" else 5.0 - 5 * other - 5 * wrong
-        ScoreFiles(trials).write(root / "scores" / system / f"{name}.scp", rng.normal(means, 2))
+    means = {"classes": 4 * np.eye(4)[2 * other + wrong]}
+    scores = {key: rng.normal(means.get(key, 5.0 - 5 * other - 5 * wrong), 2).astype("f4") for key in systems}
+    return ScoredSet(name, data, trials, scores, test < len(keys) - 1, synthetic=genders)
 
 
-def made_up(root, systems=("voice", "text", "classes", "final"), genders=True, relabel=np.asarray, size=(4, 10)):
-    tree = {"alignments": {"forced": {"type": "word-hmm", "states": 2}}, "fusions": {}, "results": {"resamples": 20}}
-    options = {"task": "digits", "ood_data": None, "set": ["a=<script>"]}
-    run = {"exp": str(root), "options": options, "settings": tree, "system_scores": [], "fusions": list(systems)}
-    write_json(root / "run.json", run)
-    write_json(root / "sets" / "corpus.json", {"vocabulary": WORDS, "synthetic": genders})
-    soundfile.write(root / "audio.wav", np.random.default_rng(0).normal(0, 0.1, 4920), 8000)
-    make_set(root, "train", (), genders, np.asarray, 2, 2)
-    make_set(root, "dev", systems, genders, np.asarray, *size)
-    make_set(root, "eval", systems, genders, relabel, *size)
-    compute_results(Experiment(root))
-    return Experiment(root)
+def reported(folder, *sets, **options):
+    settings = Settings("digits", {"fusions": {}, "results": {"resamples": 20}})
+    overviews = [SetOverview(one.name, one.data, {one.trials.tests[-1]: "no voiced frame"}) for one in sets]
+    write_results(folder, sets, settings, 2.3)
+    write_report(folder, sets, settings, 2.3, overviews, {"set": ["a=<script>"]}, WORDS, **options)
+    return Page((folder / "report.html").read_text("utf-8")), {path.stem for path in folder.glob("report/*.png")}
 
 
-def reported(exp):
-    write_report(exp)
-    return Page((exp.root / "report.html").read_text("utf-8")), {path.stem for path in exp.root.glob("report/*.png")}
+def alignment(name, key):
+    spans = word_spans(np.pad(np.repeat(np.arange(1, 11), 5), 5), 2, WORDS, WORDS)
+    return alignment_picture(np.random.default_rng(0).normal(0, 0.1, 4920), 8000, {"forced": spans}, 0.025)
 
 
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
-    exp = made_up(tmp_path_factory.mktemp("exp"), ("s-ti", "s-td", ODD_SYSTEM, "voice", "text", "classes", "final"))
-    (exp.root / "report" / "log").mkdir(parents=True)
-    (exp.root / "report/log/export_model.log").write_text("12:00 no model was written: a step was swapped\n")
-    return exp, *reported(exp)
+    folder, systems = tmp_path_factory.mktemp("exp"), ("s-ti", "s-td", ODD_SYSTEM, "voice", "text", "classes", "final")
+    sets = made_up("dev", systems), made_up("eval", systems, seed=1)
+    return folder, *reported(folder, *sets, draw_alignment=alignment, no_model="a step was swapped")
 
 
 def test_page_holds_its_pictures_and_loads_nothing(full):
-    exp, page, pictures = full
+    folder, page, pictures = full
     assert pictures == {"det", "det-final", "calibration", "classes", "histograms", "alignment"}
     embedded = {base64.b64decode(source.split(",")[1]) for source in page.sources if not source.startswith("#")}
-    assert embedded == {path.read_bytes() for path in exp.root.glob("report/*.png")}
+    assert embedded == {path.read_bytes() for path in folder.glob("report/*.png")}
 
 
 def test_page_gives_the_figures_and_the_doubts(full):
-    exp, page, _ = full
-    rows = [row for row in read_tsv(exp.root / "results.tsv") if (row["system"], row["set"]) == ("final", "eval")]
+    folder, page, _ = full
+    rows = [row for row in read_tsv(folder / "results.tsv") if (row["system"], row["set"]) == ("final", "eval")]
     for row in rows[:3]:
         assert f"{row['versus']}, accepted{float(row['false_accept']):.2f}%" in page.text
         assert f"EER against {row['versus']}{float(row['eer']):.2f}%" in page.text
@@ -136,51 +112,63 @@ def test_users_text_stays_text(full):
     assert [drawable("семь"), drawable("七"), drawable("七", "#1")] == ["семь", r"\u4e03", "#1"]
 
 
-@seeded
-@given(st.text(st.sampled_from("<>&\"'/=$;#amplt 七"), min_size=1))
-def test_any_cell_is_read_back(text):
-    page = Page(table([text], [[text]]))
-    assert page.text == 2 * text and page.tags == {"div", "table", "tr", "th", "td"}
+def test_summary_gives_rates_by_gender_and_worst_cases_give_their_audio(full):
+    folder, page, _ = full
+    rows = where(read_tsv(folder / "results.tsv"), system="final", set="eval")
+    for gender, people in ("m", "men"), ("f", "women"):
+        own = where(rows, gender=gender)
+        rates = [(own[0]["miss"], own[0]["targets"]), *((row["false_accept"], row["nontargets"]) for row in own)]
+        assert f"{people} (2)" + "".join(f"{float(rate):.2f}% of {count}" for rate, count in rates) in page.text
+    assert len(re.findall(r"/audio/eval<i>[-\d]+\.wav from 1.50 s to 3.00 s", page.text)) == 16
 
 
 def test_unlabelled_eval_falls_back_to_dev_and_missing_audio_is_skipped(tmp_path):
-    exp = made_up(tmp_path, ["final"], genders=False, relabel=lambda kinds: np.full_like(kinds, UNLABELLED))
-    (tmp_path / "report").mkdir()
-    (tmp_path / "audio.wav").rename(tmp_path / "report" / "alignment.png")  # as if left by an earlier run
-    page, pictures = reported(exp)
+    def no_audio(name, key):
+        raise FileNotFoundError(key)
+
+    unlabelled = made_up("eval", ["final"], False, lambda kinds: np.full_like(kinds, UNLABELLED))
+    page, pictures = reported(tmp_path, made_up("dev", ["final"], False), unlabelled, draw_alignment=no_audio)
     assert pictures == {"det", "det-final", "calibration"}
     assert "these figures are dev's" in page.text
-    assert "SYNTHETIC" not in page.text and "women" not in page.text
+    assert "SYNTHETIC" not in page.text and "women" not in page.text and "Alignment" not in page.text
+    page, _ = reported(tmp_path / "scored", unlabelled)
+    assert "No set has both target and nontarget trials" in page.text and "DET curves" not in page.text
 
 
 def test_labels_alone_give_one_imposture_and_classes_on_dev(tmp_path):
-    page, _ = reported(made_up(tmp_path, relabel=lambda kinds: np.where(kinds == GENUINE, GENUINE, NONTARGET)))
+    labelled = made_up("eval", relabel=lambda kinds: np.where(kinds == GENUINE, GENUINE, NONTARGET))
+    page, _ = reported(tmp_path, made_up("dev"), labelled)
     for words in "EER against nontargets", "Each score, on eval", "The classes of trial, on dev", "classes, on dev":
         assert words in page.text
 
 
-def test_plot_alignment_is_quiet_without_a_writable_home(full, tmp_path):
-    (tmp_path / "home").touch()  # a file, in which not even root can make a folder
-    environment = {key: value for key, value in os.environ.items() if not re.match("XDG_|MPL", key)}
-    environment |= {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(CHECKOUT / "steps")}
-    command = [sys.executable, CHECKOUT / "utils/plot_alignment.py", full[0].root, "dev", "dev<i>0000-0001"]
-    done = subprocess.run([*command, tmp_path / "a.png", "--alignment", "forced"], env=environment, capture_output=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-    assert (tmp_path / "a.png").read_bytes().startswith(PNG)
+def compared(a, b):
+    lines = metrics_table(a, b, "final", (0, 0)).splitlines()
+    return next(line for line in lines if line.split()[:2] == ["sly", "EER"])
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (("evl", "x"), "did you mean eval"),
-        (("dev", "x"), "x: is no utterance of dev"),
-        (("dev", "dev<i>0003-0010"), "no voiced frame"),
-        (("dev", "dev<i>0000-0001", ["force"]), "did you mean forced"),
-    ],
-)
-def test_what_cannot_be_drawn_is_refused(full, arguments, message):
-    with pytest.raises(TdsvError, match=message):
-        draw_alignment(full[0], *arguments)
+def test_a_paired_interval_finds_a_small_steady_gain_and_not_noise():
+    a = made_up("eval", ["final"], speakers=20)
+    better = replace(a, scores={"final": a.scores["final"] + np.float32(0.7) * (a.trials.kind == GENUINE)})
+    assert compared(a, better).endswith("B is better") and compared(better, a).endswith("A is better")
+    assert "better" not in compared(a, made_up("eval", ["final"], speakers=20, seed=1))
+    assert compared(made_up("eval", speakers=2), made_up("eval", speakers=2, seed=1)).endswith("too few speakers")
+
+
+def test_trials_are_matched_in_any_order_and_refused_if_they_differ():
+    a = made_up("eval", ["final"])
+    order = np.random.default_rng(0).permutation(len(a.trials))
+    columns = {name: getattr(a.trials, name)[order] for name in ("model", "test", "kind")}
+    shuffled = replace(a, trials=replace(a.trials, **columns), scores={"final": a.scores["final"][order]})
+    assert compared(shuffled, a).endswith("+0.000  no spread seen")
+    for other in made_up("eval", speakers=5), made_up("eval", relabel=lambda kinds: kinds[::-1]):
+        with pytest.raises(TdsvError, match="the trials of eval differ"):
+            compared(a, other)
+
+
+def test_only_settings_that_differ_are_listed():
+    a, b = {"ubm": {"components": 8, "iterations": 2}}, {"ubm": {"components": 4, "iterations": 2}, "x": {"type": "y"}}
+    assert settings_table(a, b).split() == ["setting", "A", "B", "ubm.components", "8", "4", "x", "-", "y"]
 
 
 def test_word_spans():

@@ -20,7 +20,7 @@ args = parser.parse_args()
 with plain_errors():
     from tdsv.experiment.directory import Experiment
     from tdsv.io.files import written_whole
-    from tdsv.report.page import draw_alignment
+    from tdsv.report.stored import draw_alignment
 
     png = draw_alignment(Experiment(args.exp), args.set, args.utterance, args.alignment)
     with written_whole(args.out, "wb") as stream:

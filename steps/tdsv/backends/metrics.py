@@ -8,7 +8,7 @@ import numpy as np
 from tdsv.backends.logistic import balanced, fit, log_softmax
 
 DCF08, DCF10 = 9.9, 999.0  # what a false accept costs, in misses
-BOOTSTRAP_BINS, RESAMPLED_AT_ONCE = 200, 40
+COSTS = {"dcf08": DCF08, "dcf10": DCF10}
 MAX_REFITTED = 50_000  # trials a class, for Cllr_min
 
 
@@ -38,7 +38,7 @@ class Detection:
     @property
     def eer(self) -> float:
         """In percent."""
-        return _eer(*self.curve)
+        return equal_error_rate(*self.curve)
 
     def min_dcf(self, cost: float) -> float:
         miss, false_accept = self.curve
@@ -52,37 +52,29 @@ class Detection:
     @property
     def cllr(self) -> float:
         """In bits."""
-        return float((_mean_softplus(-self.targets) + _mean_softplus(self.nontargets)) / np.log(4))
+        return float(surprisal(self.targets).mean(dtype=float) + surprisal(-self.nontargets).mean(dtype=float)) / 2
+
+    def figures(self, threshold: float) -> dict[str, float]:
+        """Every metric, under its name in results.tsv. The EER and the two rates at the threshold are in percent."""
+        miss, false_accept = self.rates(self.targets.dtype.type(threshold))
+        return {
+            "eer": self.eer,
+            **{f"min{name}": self.min_dcf(cost) for name, cost in COSTS.items()},
+            **{f"act{name}": self.actual_dcf(cost) for name, cost in COSTS.items()},
+            "cllr": self.cllr,
+            "miss": 100 * float(miss),
+            "false_accept": 100 * float(false_accept),
+        }
 
 
-def speaker_bootstrap(
-    scores: np.ndarray, is_target: np.ndarray, claimed: np.ndarray, actual: np.ndarray, resamples: int
-) -> np.ndarray:
-    """95% intervals [[EER low, high], [minDCF08 low, high]], from drawing the speakers again with replacement.
+def equal_error_rate(miss: np.ndarray, false_accept: np.ndarray) -> float:
+    """In percent, from the two rates at rising thresholds."""
+    return float(100 * np.interp(0, miss - false_accept, miss))
 
-    `claimed` and `actual` number each trial's two speakers. A trial counts once for each pair of their draws.
-    Trials are first binned by score and pair of speakers, so that a resample does not visit them all.
-    """
-    from scipy.sparse import csr_array
 
-    edges = np.unique(np.quantile(scores[is_target], np.linspace(0, 1, BOOTSTRAP_BINS) ** 2, method="lower"))
-    edges = np.unique(np.concatenate([edges, np.nextafter(edges, edges.dtype.type(np.inf))]))
-    speakers, bins = int(max(claimed.max(), actual.max())) + 1, len(edges) + 1
-    column = np.searchsorted(edges, scores, side="right") + bins * is_target
-    cells, counts = np.unique((claimed.astype(np.int64) * speakers + actual) * 2 * bins + column, return_counts=True)
-    pairs, row = np.unique(cells // (2 * bins), return_inverse=True)
-    histogram = csr_array((counts.astype(float), (cells % (2 * bins), row)), shape=(2 * bins, len(pairs)))
-    one, other = np.divmod(pairs, speakers)
-    present, rng = np.union1d(one, other), np.random.default_rng(0)
-    figures: list[tuple[float, float]] = []
-    for start in range(0, resamples, RESAMPLED_AT_ONCE):
-        draws = np.zeros((speakers, min(RESAMPLED_AT_ONCE, resamples - start)))
-        draws[present] = rng.multinomial(len(present), np.full(len(present), 1 / len(present)), draws.shape[1]).T
-        below = (histogram @ (draws[one] * np.where((one == other)[:, None], 1, draws[other]))).reshape(2, bins, -1)
-        below = np.pad(below.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))[..., below.any(axis=1).all(axis=0)]
-        rejected, missed = below / below[:, -1:]
-        figures += zip(map(_eer, missed.T, 1 - rejected.T), (missed + DCF08 * (1 - rejected)).min(axis=0), strict=True)
-    return np.quantile(figures, [0.025, 0.975], axis=0).T if figures else np.array([[0.0, 100.0], [0.0, 1.0]])
+def surprisal(log_odds: np.ndarray) -> np.ndarray:
+    """The cost in bits, -log2(p), of having given these log odds to what was true."""
+    return (np.maximum(-log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))) / np.float32(np.log(2))
 
 
 def multiclass_cllr(loglikes: np.ndarray, kinds: np.ndarray) -> float:
@@ -109,17 +101,9 @@ def confusion(loglikes: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     return np.bincount(kinds * classes + loglikes.argmax(axis=1), minlength=classes**2).reshape(classes, classes)
 
 
-def class_sample(kinds: np.ndarray, most: int) -> np.ndarray:
-    """The positions of at most `most` trials of each class, drawn with a fixed seed."""
+def class_sample(kinds: np.ndarray, max_trials: int) -> np.ndarray:
+    """The positions of at most `max_trials` trials of each class, drawn with a fixed seed."""
     members = [np.flatnonzero(kinds == kind) for kind in np.flatnonzero(np.bincount(kinds[kinds >= 0]))]
     rng = np.random.default_rng(0)
-    chosen = [rows if len(rows) <= most else rng.choice(rows, most, replace=False) for rows in members]
+    chosen = [rows if len(rows) <= max_trials else rng.choice(rows, max_trials, replace=False) for rows in members]
     return np.sort(np.concatenate([np.empty(0, int), *chosen]))
-
-
-def _eer(miss: np.ndarray, false_accept: np.ndarray) -> float:
-    return float(100 * np.interp(0, miss - false_accept, miss))
-
-
-def _mean_softplus(values: np.ndarray) -> float:
-    return float((np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values)))).mean(dtype=float))

@@ -24,9 +24,10 @@ from tdsv.experiment.directory import Experiment
 from tdsv.inference.model import Model, Voiceprint
 from tdsv.inference.model_files import speaker_digest
 from tdsv.io.audio import Source, read_many
-from tdsv.io.results import read_tsv, summary, write_tsv
+from tdsv.io.results import read_tsv, write_tsv
 from tdsv.io.scores import ScoreFiles
-from tdsv.report.evaluation import COLUMNS, Evaluation
+from tdsv.report.evaluation import ScoredSet, write_results
+from tdsv.report.summary import closing_table
 
 log = logging.getLogger(__name__)
 ENROLLED_AT_ONCE = 100  # models
@@ -96,12 +97,9 @@ def score_with_model(exp: Experiment) -> None:
     if leaks := [*leaks, *(f"speaker {speaker} also trained or calibrated the model" for speaker in seen)]:
         log.warning(f"no metrics, since they would be false: {leaks[0]}")
         return
-    judged = settings.task == "passphrase", settings.decision.threshold, settings.results.resamples
-    evaluation = Evaluation("eval", data, trials, np.ones(len(trials), bool), usable, *judged)
-    speech = {"speech": "synthetic" if (folder.parent / "synthetic").is_file() else "real"}
-    rows = (row | speech for name, values in scores.items() for row in evaluation.rows(name, values))
-    write_tsv(exp.root / "results.tsv", COLUMNS, rows)
-    print(summary(read_tsv(exp.root / "results.tsv")))
+    scored = ScoredSet("eval", data, trials, scores, usable, (folder.parent / "synthetic").is_file())
+    write_results(exp.root, [scored], settings, settings.decision.threshold)
+    print(closing_table(read_tsv(exp.root / "results.tsv")))
 
 
 def _adjusted(settings: Settings, assignments: Sequence[str]) -> Settings:

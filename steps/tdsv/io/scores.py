@@ -1,5 +1,6 @@
 """Scores on disk: an archive with an entry a model, in the order of that model's trials; or a text file."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +37,13 @@ class ScoreFiles:
         return scores
 
     def write_text(self, path: Path, scores: np.ndarray) -> None:
-        models, tests = (np.array(names, object) for names in (self.trials.models, self.trials.tests))
         with written_whole(path) as stream:
-            for run in (slice(start, start + LINES_AT_ONCE) for start in range(0, len(scores), LINES_AT_ONCE)):
-                fields = np.column_stack([models[self.trials.model[run]], tests[self.trials.test[run]], scores[run]])
-                stream.write("%s %s %.5f\n" * len(fields) % tuple(fields.ravel()))
+            stream.writelines(score_lines(self.trials, scores))
+
+
+def score_lines(trials: Trials, scores: np.ndarray) -> Iterator[str]:
+    """Lines of `model utterance score`, many at a time. A trial may have several scores."""
+    models, tests = (np.array(names, object) for names in (trials.models, trials.tests))
+    for run in (slice(start, start + LINES_AT_ONCE) for start in range(0, len(scores), LINES_AT_ONCE)):
+        fields = np.column_stack([models[trials.model[run]], tests[trials.test[run]], scores[run]])
+        yield f"%s %s{' %.5f' * (fields.shape[1] - 2)}\n" * len(fields) % tuple(fields.ravel())

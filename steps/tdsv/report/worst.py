@@ -10,9 +10,10 @@ SHOWN = 8
 
 
 def worst_speakers(trials: Trials, accepted: np.ndarray, speakers: Sequence[str]) -> list[tuple[str, list[int]]]:
-    """Claimed speakers with [misses, genuine trials, false accepts, impostures], by the sum of the two rates.
+    """The claimed speakers whose miss and false-accept rates have the highest sum.
 
-    `speakers` has each model's, and `accepted` a boolean a trial.
+    Each comes with four counts: misses, genuine trials, false accepts and impostures.
+    `accepted` has a boolean for each trial, and `speakers` names the speaker of each model.
     """
     names, numbers = np.unique(speakers, return_inverse=True)
     genuine, imposture = trials.kind == GENUINE, trials.kind > GENUINE
