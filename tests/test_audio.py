@@ -1,7 +1,10 @@
 import io
+import re
 import shlex
 import struct
+import tempfile
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -107,18 +110,93 @@ def test_different_channels_need_a_choice(save):
 
 
 @pytest.mark.parametrize("coding", ["PCM_16", "PCM_24"])
-@pytest.mark.parametrize(
-    ("length", "piped"), [(0, True), (0, False), (0x7FFFF000, True), (2**32 - 1, False), (60, True)]
-)
+@pytest.mark.parametrize("length", [0, 0x7FFFF000, 2**32 - 1, 60, 6000])
+@pytest.mark.parametrize("piped", [False, True])
 def test_false_lengths_of_streamed_wav(save, length, piped, coding):
     assert np.array_equal(read_audio(save(with_length(encoded(coding=coding), length), piped), RATE), CLEAN)
 
 
-def test_streamed_flac_has_no_length(save):
+@pytest.mark.parametrize("frames", [0, 3000])
+def test_false_lengths_of_flac(frames):
     flac = bytearray(encoded(container="FLAC"))
-    flac[22:26] = bytes(4)
-    with pytest.raises(TdsvError, match="does not give its length"):
-        read_audio(save(flac, piped=True), RATE)
+    flac[22:26] = frames.to_bytes(4)
+    assert np.array_equal(read_file(flac, RATE), CLEAN)
+
+
+def by_ffmpeg(container, codec, **options):
+    """Four seconds, as a browser or a phone would record them."""
+    with tempfile.NamedTemporaryFile() as file:
+        with av.open(file.name, "w", format=container, container_options=options) as output:
+            track = output.add_stream(codec, rate=48000, layout="mono")
+            frame = av.AudioFrame.from_ndarray(np.tile(tones(48000), (1, 4)).astype(np.float32), "flt", "mono")
+            frame.rate, frame.pts = 48000, 0
+            output.mux(track.encode(frame) + track.encode())
+        return file.read()
+
+
+RECORDED = {
+    "WebM": by_ffmpeg("webm", "libopus"),
+    "live WebM": by_ffmpeg("webm", "libopus", live="1"),
+    "M4A": by_ffmpeg("mp4", "aac"),
+    "M4A, index first": by_ffmpeg("mp4", "aac", movflags="faststart"),
+    "fragmented M4A": by_ffmpeg("mp4", "aac", movflags="empty_moov", frag_duration="500000"),
+    "AAC": by_ffmpeg("adts", "aac"),
+    "MP3": by_ffmpeg("mp3", "libmp3lame"),
+    "Ogg": by_ffmpeg("ogg", "libopus"),
+    "FLAC": by_ffmpeg("flac", "flac"),
+}
+AMR = b"#!AMR\n" + (b"\x3c" + bytes(31)) * 200
+
+
+@pytest.mark.parametrize("form", RECORDED)
+def test_recordings_of_browsers_and_phones(form):
+    audio = read_file(RECORDED[form], RATE)
+    assert len(audio) / RATE == pytest.approx(4, abs=0.05) and audio.std() == pytest.approx(CLEAN.std(), rel=0.05)
+
+
+def test_amr():
+    assert len(read_file(AMR, RATE)) == 4 * RATE
+
+
+@pytest.mark.parametrize("form", [form for form in RECORDED if form != "live WebM"])
+def test_truncated_recordings_are_refused(form):
+    with pytest.raises(TdsvError, match="truncated"):
+        read_file(RECORDED[form][: len(RECORDED[form]) * 3 // 5], RATE)
+
+
+def test_an_mp3_without_its_length_or_with_tags_is_read_whole():
+    samples = np.r_[np.random.default_rng(0).normal(0, 0.1, 4410), np.zeros(3 * 44100)]
+    mp3 = encoded(samples, 44100, "MP3", "MPEG_LAYER_III", bitrate_mode="VARIABLE", compression_level=0.5)
+    for content in mp3[mp3.index(mp3[:2], mp3.index(b"Xing")) :], mp3 + b"APETAGEX" + b"text" * 50:
+        assert len(read_file(content, RATE)) / RATE == pytest.approx(3.1, abs=0.06)
+
+
+@pytest.mark.parametrize("form", [*RECORDED, "AMR", "WAV", "AIFF", "NIST", "RF64"])
+def test_chained_streams_are_read_whole_or_refused(form):
+    content = (RECORDED | {"AMR": AMR}).get(form) or encoded(np.tile(PCM, 4), container=form)
+    try:
+        assert len(read_file(content * 2, RATE)) >= 8 * RATE
+    except TdsvError as error:
+        assert re.search("several recordings|header says|damaged", str(error))
+
+
+@pytest.mark.parametrize("content", [*RECORDED.values(), AMR, encoded(np.tile(PCM, 4))], ids=[*RECORDED, "AMR", "WAV"])
+def test_a_limit_on_length_holds_in_every_form(content):
+    with pytest.raises(TdsvError, match=r"take 1: lasts [24] s or more, and must be shorter than 2 s"):
+        read_file(io.BytesIO(content), RATE, max_seconds=2, name="take 1")
+
+
+def test_an_endless_stream_and_other_things_are_refused():
+    with open("/dev/zero", "rb") as endless, pytest.raises(TdsvError, match="shorter than 1 s"):
+        read_file(endless, RATE, max_seconds=1)
+    for thing in None, 3, io.StringIO("text"):
+        with pytest.raises(TdsvError, match="give a path, bytes"):
+            read_file(thing, RATE)
+
+
+@pytest.mark.parametrize("tail", [b"TAG" + b"title" * 25, b"ID3\3" + bytes(20), bytes(512), b"\n"])
+def test_tags_and_padding_are_not_samples(tail):
+    assert np.array_equal(read_file(encoded() + tail, RATE), CLEAN)
 
 
 @pytest.mark.parametrize("piped", [False, True])

@@ -7,27 +7,29 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 import numpy as np
 
 from tdsv.errors import TdsvError
-from tdsv.io.containers import Recording, opened
+from tdsv.io.containers import ark_entry, check_duration
+from tdsv.io.decoding import Recording, opened
 
 LONGEST_UTTERANCE = 3600  # seconds
 LONGEST_RECORDING = 4 * 3600  # one that is cut into segments; it is decoded whole
 LONGEST_OVERSHOOT = 0.5  # of a segment past the end of its recording, as in Kaldi
 NEGLIGIBLE_POWER = 1e-4  # 40 dB down: what dither or a codec leaves in a silent or copied channel
 MAX_CHANNELS = 16
+MAX_BYTES_A_SECOND = 192_000 * 2 * 4  # two channels of floats at a studio's rate
 FULL_SCALE = {"i2": 2.0**15, "i4": 2.0**31}
+AudioFile = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
 
 @dataclass(frozen=True)
 class Source:
     """Where an utterance's audio is."""
 
-    location: str  # an absolute path, or `command |`
+    location: str  # an absolute path, `ark:offset` or `command |`
     start: float = 0  # seconds
     end: float | None = None
     channel: int | None = None  # from 0
@@ -64,16 +66,34 @@ def read_many(sources: Iterable[Source], rate: int) -> Iterator[np.ndarray | Tds
                 yield error
 
 
-def read_file(path: Path | str, rate: int, channel: int | None = None) -> np.ndarray:
-    """As `read_audio`, for a path that is never taken for a command."""
-    name = os.fspath(path)
-    with _open_file(name) as recording:
-        _check_header(recording.frames, recording.rate, rate, LONGEST_UTTERANCE, name)
+def read_file(
+    source: AudioFile,
+    rate: int,
+    channel: int | None = None,
+    max_seconds: float = LONGEST_UTTERANCE,
+    name: str = "the audio",
+) -> np.ndarray:
+    """As `read_audio`, for a file's path, its bytes, or the open file. A path is never taken for a command.
+
+    Messages call the audio by its path if it has one, and otherwise by `name`.
+    """
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
+    with (
+        _open_path(name) if isinstance(source, str | os.PathLike) else _in_memory(source, name, max_seconds) as stream,
+        opened(stream if stream.seekable() else _in_memory(stream, name, max_seconds), name, max_seconds) as recording,
+    ):
+        _check_header(recording.frames, recording.rate, rate, max_seconds, name)
         return _at_rate(_one_channel(recording.decode(), channel, name), recording.rate, rate)
 
 
 def conform(
-    samples: np.ndarray, own_rate: int, rate: int, channel: int | None = None, name: str = "audio"
+    samples: np.ndarray,
+    own_rate: int,
+    rate: int,
+    channel: int | None = None,
+    name: str = "audio",
+    max_seconds: float = LONGEST_UTTERANCE,
 ) -> np.ndarray:
     """As `read_audio`, for int16, int32 or float samples: (frames,), (frames, channels) or (channels, frames)."""
     samples = np.asarray(samples)
@@ -85,14 +105,14 @@ def conform(
         samples = samples[:, None]
     elif samples.shape[0] < samples.shape[1]:
         samples = samples.T
-    _check_header(len(samples) if samples.size else 0, own_rate, rate, LONGEST_UTTERANCE, name)
+    _check_header(len(samples) if samples.size else 0, own_rate, rate, max_seconds, name)
     return _at_rate(_one_channel(samples, channel, name), own_rate, rate)
 
 
 def check_many(sources: Iterable[Source], rate: int) -> Iterator[float | TdsvError | None]:
     """Each source's length in seconds, the fault that reading it would raise, or None for a command, which is not run.
 
-    Only headers are read, unless a recording's channels have to be compared.
+    Of an uncompressed file, only the header is read, unless its channels have to be compared.
     """
     shapes: dict[object, tuple[int, int]] = {}
     for source in sources:
@@ -112,27 +132,59 @@ def check_many(sources: Iterable[Source], rate: int) -> Iterator[float | TdsvErr
             yield error
 
 
+def file_and_offset(location: str) -> tuple[str, int | None]:
+    """The file of a location that is no command, and the offset if it is `ark:offset`."""
+    file, _, offset = location.rpartition(":")
+    return (file, int(offset)) if file and offset.isdecimal() and not os.path.exists(location) else (location, None)
+
+
+@contextmanager
+def open_location(location: str) -> Iterator[BinaryIO]:
+    """The bytes of an audio file, or of one entry of an archive."""
+    file, offset = file_and_offset(location)
+    with _open_path(file) as stream:
+        if offset is not None:
+            yield io.BytesIO(ark_entry(stream, offset, location))
+        else:
+            yield stream if stream.seekable() else io.BytesIO(stream.read())
+
+
 @contextmanager
 def _open(source: Source, rate: int) -> Iterator[Recording]:
     name = source.location
-    with opened(io.BytesIO(_run(source)), name, piped=True) if source.is_command else _open_file(name) as recording:
-        whole = source.start == 0 and source.end is None
-        _check_header(recording.frames, recording.rate, rate, LONGEST_UTTERANCE if whole else LONGEST_RECORDING, name)
+    max_seconds = LONGEST_UTTERANCE if source.start == 0 and source.end is None else LONGEST_RECORDING
+    with (
+        io.BytesIO(_run(source)) if source.is_command else open_location(name) as stream,
+        opened(stream, name, max_seconds) as recording,
+    ):
+        _check_header(recording.frames, recording.rate, rate, max_seconds, name)
         yield recording
 
 
 @contextmanager
-def _open_file(path: str) -> Iterator[Recording]:
+def _open_path(path: str) -> Iterator[BinaryIO]:
     try:
         with open(path, "rb") as stream:
             cast(io.FileIO, stream.raw).name = ""  # or soundfile would trust the extension
-            piped = not stream.seekable()
-            with opened(io.BytesIO(stream.read()) if piped else stream, path, piped) as recording:
-                yield recording
+            yield stream
     except OSError as error:
         raise TdsvError(f"{path}: cannot be read: {error.strerror}; correct the path, or restore the file") from None
     except UnicodeEncodeError:
         raise TdsvError(f"{path}: this locale cannot spell the path; set PYTHONUTF8=1") from None
+
+
+def _in_memory(source: bytes | bytearray | memoryview | BinaryIO, name: str, max_seconds: float) -> BinaryIO:
+    """The rest of a stream, which is not read further than `max_seconds` of audio could reach."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    if not hasattr(source, "read") or getattr(source, "closed", False) or not isinstance(source.read(0), bytes):
+        raise TdsvError(f"{name}: is a {type(source).__name__}; give a path, bytes, or a file that is open as binary")
+    content = io.BytesIO()
+    while content.write(source.read(1 << 20)):
+        if content.tell() > max_seconds * MAX_BYTES_A_SECOND:
+            raise TdsvError(f"{name}: is too large, and must be shorter than {max_seconds:g} s; cut it")
+    content.seek(0)
+    return content
 
 
 def _run(source: Source) -> bytes:
@@ -152,19 +204,14 @@ def _decode(source: Source, rate: int) -> tuple[np.ndarray, int]:
         return _one_channel(recording.decode(), source.channel, source.location), recording.rate
 
 
-def _check_header(frames: int, own_rate: int, rate: int, longest: int, name: str) -> None:
+def _check_header(frames: int, own_rate: int, rate: int, max_seconds: float, name: str) -> None:
     if not own_rate >= rate:
         raise TdsvError(
             f"{name}: its rate of {own_rate} Hz is below the model's {rate} Hz; use a model of a lower rate"
         )
     if not frames:
         raise TdsvError(f"{name}: is empty or truncated, with no samples; replace the recording")
-    _check_duration(frames / own_rate, longest, name)
-
-
-def _check_duration(seconds: float, longest: int, name: str) -> None:
-    if seconds >= longest:
-        raise TdsvError(f"{name}: lasts {seconds:.0f} s, and must be shorter than {longest} s; cut it into parts")
+    check_duration(frames / own_rate, max_seconds, name)
 
 
 def _one_channel(samples: np.ndarray, channel: int | None, name: str) -> np.ndarray:
@@ -195,7 +242,7 @@ def _span(source: Source, frames: int, own_rate: int) -> tuple[int, int]:
             f"{source.location}: lasts {seconds:.2f} s, so has no segment from {source.start:g} to {end:g} s; "
             "correct the times in segments"
         )
-    _check_duration(min(end, seconds) - source.start, LONGEST_UTTERANCE, source.location)
+    check_duration(min(end, seconds) - source.start, LONGEST_UTTERANCE, source.location)
     return round(source.start * own_rate), min(round(end * own_rate), frames)
 
 
