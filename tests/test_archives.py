@@ -83,6 +83,16 @@ def test_doubles_whole_files_and_ranges(tmp_path):
     assert_holds(Archive(tmp_path / "a.scp"), expected)
 
 
+def test_a_range_may_pass_the_last_row_by_three_as_in_kaldi(tmp_path):
+    (tmp_path / "m").write_bytes(b"[\n 1 2\n 3 4 ]\n")
+    ranges = "1:4", "1:5", "2:3", "1:0", ":,0:2"
+    write_scp(tmp_path / "a.scp", [f"{span} m[{span}]" for span in ranges])
+    assert Archive(tmp_path / "a.scp")["1:4"].tolist() == [[3, 4]]
+    for span in ranges[1:]:
+        with pytest.raises(TdsvError, match="reaches outside"):
+            Archive(tmp_path / "a.scp")[span]
+
+
 def test_dimension_and_missing_keys(tmp_path):
     scp = stored(tmp_path, MATRICES | {"none": np.zeros((0, 3))})
     assert [matrix.shape for matrix in Archive(scp, columns=3).values()] == [(20, 3), (1, 3), (0, 3), (0, 3)]

@@ -20,6 +20,7 @@ from tdsv.io.tables import Table, read_table
 
 MAX_OPEN_FILES = 64
 LONGEST_HEADER = 22
+ROWS_TOLERATED = 3  # Kaldi lets a range pass the last row by so many, since times in segments are rounded
 BINARY, INTEGERS = b"\0B", b"\0B\4"
 SIZED_INTEGER = np.dtype([("size", "u1"), ("value", "<i4")])
 # By token: where the header keeps the shape, bytes a value, and bytes a column. The values follow the shape.
@@ -203,8 +204,11 @@ def _read_text(descriptor: int, offset: int) -> np.ndarray:
 
 def _part(array: np.ndarray, spans: list[str]) -> np.ndarray:
     """Kaldi's `[first:last]` and `[first:last,first:last]`, where the last is included."""
-    bounds = [span.split(":") for span in spans]
-    part = array[tuple(slice(int(first), int(last) + 1) if first else slice(None) for first, last in bounds)]
-    if not part.size:
-        raise ValueError("the range lies outside the entry")
-    return part.copy()
+    slices = []
+    for axis, span in enumerate(spans):
+        size = array.shape[axis]
+        first, last = (0, size - 1) if span == ":" else map(int, span.split(":"))
+        if first > min(last, size - 1) or last >= size + (ROWS_TOLERATED if axis == 0 else 0):
+            raise ValueError(f"the range {span} reaches outside the entry, whose shape is {array.shape}")
+        slices.append(slice(first, last + 1))
+    return array[tuple(slices)].copy()
