@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tdsv.core.workload import grouped
 from tdsv.corpora.description import Description
-from tdsv.corpora.protocol import SETS, TAKES, TEST_WORDS, Entry, Protocol, grouped, split_speakers, write_corpus
+from tdsv.corpora.protocol import SETS, TAKES, TEST_WORDS, Entry, Protocol, split_speakers, write_corpus
 from tdsv.corpora.raw import files_under
 from tdsv.corpora.recording import RATE, Handset, for_each, seeded, write_wav
 from tdsv.corpora.takes import as_id, find_takes, read_genders, read_takes

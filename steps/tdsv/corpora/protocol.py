@@ -1,14 +1,15 @@
 """Utterances, enrolments and tests become Kaldi data directories with labelled trials."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from tdsv.core.trials import CLASSES
+from tdsv.core.workload import grouped
+from tdsv.data.words import Words
 from tdsv.errors import TdsvError
 from tdsv.io.files import written_whole
 from tdsv.io.tables import write_tables
@@ -16,9 +17,6 @@ from tdsv.io.tables import write_tables
 SETS = ("train", "dev", "eval")
 TAKES = 3  # utterances that enrol a model, in both papers
 TEST_WORDS = 5
-Words = tuple[str, ...]
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -46,13 +44,6 @@ class Protocol:
     entries: list[Entry] = field(default_factory=list)
     models: dict[str, list[Entry]] = field(default_factory=dict)
     tests: list[Entry] = field(default_factory=list)
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def split_speakers(genders: Mapping[str, str], seed: int) -> dict[str, str]:

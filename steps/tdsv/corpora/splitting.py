@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tdsv.core.trials import CLASSES
-from tdsv.corpora.protocol import SETS, TAKES, Entry, Protocol, count_trials, grouped, split_speakers
+from tdsv.core.workload import grouped
+from tdsv.corpora.protocol import SETS, TAKES, Entry, Protocol, count_trials, split_speakers
 from tdsv.errors import TdsvError
 
 

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tdsv.corpora.protocol import SETS, TAKES, TEST_WORDS, Entry, Protocol, Words, grouped, write_corpus
+from tdsv.core.workload import grouped
+from tdsv.corpora.protocol import SETS, TAKES, TEST_WORDS, Entry, Protocol, write_corpus
 from tdsv.corpora.recording import Handset, for_each, seeded, write_wav
 from tdsv.corpora.synthesiser import Voice, made_up_words
+from tdsv.data.protocols import wrong_prompt
+from tdsv.data.words import Words
 
 DIGITS = tuple("0123456789")
 OOD_SESSIONS, OOD_WORDS = 4, 16
@@ -83,7 +86,7 @@ class SyntheticCorpus:
                 protocol.models[entries[0].session] = entries[:TAKES]
             else:
                 if self.wrong_prompts and role != "train":
-                    entries[-1] = replace(entries[-1], prompt=_near_miss(entries[-1].words, rng))
+                    entries[-1] = replace(entries[-1], prompt=wrong_prompt(entries[-1].words, DIGITS, rng))
                 protocol.tests += [test for test in entries[len(long) :] if rng.random() < self.shape.tested]
             protocol.entries += entries
 
@@ -126,17 +129,3 @@ class SyntheticCorpus:
 
 def _digit_string(rng: np.random.Generator) -> Words:
     return tuple(rng.choice(DIGITS, TEST_WORDS, replace=rng.random() < 0.3).tolist())
-
-
-def _near_miss(said: Words, rng: np.random.Generator) -> Words:
-    """Another string: with one digit replaced, with two swapped, or wholly new."""
-    prompt = list(said)
-    while tuple(prompt) == said:
-        kind, place = rng.integers(3), rng.integers(len(said) - 1)
-        if kind == 0:
-            prompt[place] = DIGITS[rng.integers(len(DIGITS))]
-        elif kind == 1:
-            prompt[place : place + 2] = said[place + 1], said[place]
-        else:
-            prompt = list(_digit_string(rng))
-    return tuple(prompt)
