@@ -33,8 +33,8 @@ def run(script, *arguments):
     return subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
 
 
-def classes(data):
-    return np.bincount(data.trials.kind, minlength=4).tolist()
+def classes(trials):
+    return np.bincount(trials.kind, minlength=4).tolist()
 
 
 def contents(folder):
@@ -110,7 +110,7 @@ def test_a_killed_preparer_leaves_nothing_finished_and_a_finished_one_is_not_tou
     assert times == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
     corpus = read_corpus(tmp_path, "digits", RATE, ood=tmp_path / "ood")
     assert corpus.vocabulary == tuple("0123456789")
-    assert classes(corpus.sets["eval"]) == [24, 0, 24, 0]
+    assert classes(corpus.trials["eval"]) == [24, 0, 24, 0]
     assert len((tmp_path / "synthetic").read_text().splitlines()) == 1
 
 
@@ -119,14 +119,15 @@ def test_generated_pass_phrases_have_four_classes_and_do_not_depend_on_threads(t
         (tmp_path / name).mkdir()
         SyntheticCorpus(tmp_path / name, "passphrase", TINY, 0).write(threads)
     assert contents(tmp_path / "one") == contents(tmp_path / "tw o")
-    sets = read_corpus(tmp_path / "tw o", "passphrase", RATE).sets
-    assert classes(sets["dev"]) == [4, 4, 4, 4]
+    corpus = read_corpus(tmp_path / "tw o", "passphrase", RATE)
+    sets = corpus.sets
+    assert classes(corpus.trials["dev"]) == [4, 4, 4, 4]
     assert not set(sets["train"].text.values()) & set(sets["eval"].text.values())
 
 
 def test_wrong_prompts_make_playback_trials(tmp_path):
     SyntheticCorpus(tmp_path, "digits", TINY, 1, wrong_prompts=True).write(1)
-    assert classes(read_corpus(tmp_path, "digits", RATE).sets["eval"]) == [12, 12, 12, 12]
+    assert classes(read_corpus(tmp_path, "digits", RATE).trials["eval"]) == [12, 12, 12, 12]
 
 
 def test_the_full_shape_is_rsr2015s(tmp_path):

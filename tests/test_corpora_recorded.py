@@ -20,8 +20,9 @@ from tdsv.corpora.recording import RATE, seeded
 from tdsv.corpora.rsr2015 import comparison, read_protocols
 from tdsv.corpora.splitting import split
 from tdsv.corpora.takes import find_takes, trimmed
-from tdsv.data.datadir import read_corpus, read_data_dir, write_tables
+from tdsv.data.datadir import read_corpus, read_data_dir
 from tdsv.errors import TdsvError
+from tdsv.io.tables import write_tables
 from test_corpora import ROOT, classes, run
 
 OWN = 'files: "{speaker}/{word}_{take}"\n'
@@ -64,7 +65,7 @@ def test_isolated_words_make_a_corpus_whose_tests_share_no_take_with_enrolment(
 ):
     corpus = JoinedCorpus(replace(described(tmp_path, OWN), handsets=handsets), words, tmp_path / "out", task)
     corpus.write(2)
-    assert classes(read_corpus(tmp_path / "out", task, RATE).sets["eval"]) == expected
+    assert classes(read_corpus(tmp_path / "out", task, RATE).trials["eval"]) == expected
     protocol = corpus.protocols["eval"]
     enrolled = {part.tobytes() for takes in protocol.models.values() for t in takes for part in corpus.parts[t.name]}
     tested = {part.tobytes() for test in protocol.tests for part in corpus.parts[test.name]}
@@ -125,7 +126,7 @@ def test_a_corpus_is_downloaded_once_with_a_progress_bar(words, tmp_path, server
     shutil.make_archive(tmp_path / "words", "zip", words)
     described(tmp_path, f"{OWN}url: {server}/words.zip")
     assert "100%" in run("local/prepare.py", tmp_path / "corpus.yaml", tmp_path / "data/out").stderr
-    assert classes(read_corpus(tmp_path / "data/out", "digits", RATE).sets["dev"]) == [4, 0, 4, 0]
+    assert classes(read_corpus(tmp_path / "data/out", "digits", RATE).trials["dev"]) == [4, 0, 4, 0]
     with pytest.raises(TdsvError, match="does not match"):
         downloaded(f"{server}/words.zip", "0" * 64, tmp_path / "other")
     (tmp_path / "words.zip").unlink()
@@ -138,12 +139,10 @@ def test_a_corpus_is_downloaded_once_with_a_progress_bar(words, tmp_path, server
 @pytest.fixture(scope="module")
 def rsr2015(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rsr2015")
-    sample = sound(folder / "sample.sph", 16000, format="NIST")
     for speaker in "m050", "f047", "m051", "m100", "f048", "m101", "f095", "f143":
         home = folder / "sph" / {"m": "male", "f": "female"}[speaker[0]] / speaker
-        home.mkdir(parents=True)
         for session, sentence in product(range(1, 10), (1, 15, 16, 31, 61, 62, 63, 64, 73)):
-            (home / f"{speaker}_{session:02}_{sentence:03}.sph").hardlink_to(sample)
+            sound(home / f"{speaker}_{session:02}_{sentence:03}.sph", 16000, format="NIST")
     for missing in "f143_04_062", "f143_07_015", "m101_02_064":
         next(folder.rglob(f"{missing}.sph")).unlink()
     (folder / "infos").mkdir()
@@ -161,21 +160,23 @@ def rsr2015(tmp_path_factory):
 def test_rsr2015_digits(rsr2015, tmp_path):
     printed = run("local/prepare.py", "rsr2015", tmp_path, "--corpus-dir", rsr2015).stdout
     assert ["dev", "m", "genuine", "72", "5,134"] in [line.split() for line in printed.splitlines()]
-    sets = read_corpus(tmp_path, "digits", RATE).sets
+    corpus = read_corpus(tmp_path, "digits", RATE)
+    sets = corpus.sets
     assert set(sets["dev"].genders) == {"m051", "m100", "f048"}
     assert sets["train"].enroll["m050_04"] == ("m050_04_061", "m050_04_062", "m050_04_063")
     assert sets["eval"].text["m101_03_064"] == tuple("34567")
-    assert classes(sets["eval"]) == [3 * 11 + 5 * 12, 0, 5 * 12, 0]
+    assert classes(corpus.trials["eval"]) == [3 * 11 + 5 * 12, 0, 5 * 12, 0]
 
 
 def test_rsr2015_pass_phrases(rsr2015, tmp_path):
     protocols = read_protocols(rsr2015, "passphrase")
     write_corpus(tmp_path, protocols, "passphrase")
-    sets = read_corpus(tmp_path, "passphrase", RATE).sets
+    corpus = read_corpus(tmp_path, "passphrase", RATE)
+    sets = corpus.sets
     assert {int(name[-3:]) for name in sets["train"].sources} == {31, 61, 62, 63, 64, 73}
     assert sets["dev"].enroll["m051_015"] == ("m051_01_015", "m051_04_015", "m051_07_015")
     assert "f143_015" not in sets["eval"].enroll
-    assert classes(sets["dev"]) == [36, 72, 24, 48]
+    assert classes(corpus.trials["dev"]) == [36, 72, 24, 48]
     assert ["eval", "f", "naive", "36", "2,933,184"] in [line.split() for line in comparison(protocols, "passphrase")]
 
 
@@ -194,7 +195,7 @@ def test_an4(tmp_path):
     (tmp_path / "an4/etc/an4_train.transcription").write_text("<s> A TWO </s> (an1-fabc-b)\n<s> B </s> (an9-fabc-b)\n")
     (tmp_path / "an4/etc/an4_test.transcription").write_text("SIX (cen2-mxyz2-b)\n")
     assert "2 of 3" in run("local/an4.py", tmp_path / "out", "--corpus-dir", tmp_path / "an4").stdout
-    assert read_data_dir(tmp_path / "out", "ood", "digits", RATE).genders == {"fabc": "f", "mxyz2": "m"}
+    assert read_data_dir(tmp_path / "out", "ood", "digits", RATE).sets["ood"].genders == {"fabc": "f", "mxyz2": "m"}
     assert (tmp_path / "out/text").read_text() == "fabc-an1-fabc-b a two\nmxyz2-cen2-mxyz2-b six\n"
 
 
@@ -233,13 +234,14 @@ def test_the_splitter_keeps_segments(tmp_path, task, expected):
     entries = spoken(["12", "21"] * 4)
     tables = {
         "wav.scp": {entry.speaker: str(sound(tmp_path / f"{entry.speaker}.wav")) for entry in entries},
-        "segments": {entry.name: f"{entry.speaker} 0.0{entry.name[-1]} -1" for entry in entries},
+        "segments": {entry.name: f"{entry.speaker} 0.0{entry.name[-1]} 0.0{entry.name[-1]}9" for entry in entries},
         "utt2spk": {entry.name: entry.speaker for entry in entries},
         "text": {entry.name: " ".join(entry.words) for entry in entries},
     }
     write_tables(tmp_path / "all", tables)
     assert run("utils/split_data_dir.py", tmp_path / "all", tmp_path, "--task", task).returncode == 0
-    data = read_corpus(tmp_path, task, RATE).sets["eval"]
-    assert classes(data) == expected
+    corpus = read_corpus(tmp_path, task, RATE)
+    data = corpus.sets["eval"]
+    assert classes(corpus.trials["eval"]) == expected
     assert all(source.start == int(name[-1]) / 100 for name, source in data.sources.items())
     assert "its own split" in run("utils/split_data_dir.py", tmp_path / "train", tmp_path).stderr

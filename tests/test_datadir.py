@@ -1,17 +1,22 @@
+import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import kaldiio
 import numpy as np
 import pytest
 import soundfile
 
 from tdsv.core.trials import GENUINE, NAIVE, NONTARGET, PLAYBACK, SLY, UNLABELLED
-from tdsv.data.datadir import read_corpus, read_scoring_dir, write_tables
+from tdsv.data.datadir import read_corpus, read_scoring_dir
+from tdsv.data.sources import content_digests, files_of
 from tdsv.errors import TdsvError
-from tdsv.io.audio import read_audio
+from tdsv.io.audio import Source, read_audio
+from tdsv.io.tables import write_tables
 
 RATE = 8000
 SAID = {"e1": "4 0 9", "e2": "4 0 9", "u1": "4 0 9", "u2": "9 0 4", "u3": "4 0 9", "u4": "9 0 4"}
@@ -22,12 +27,12 @@ SCRIPT = Path(__file__).parents[1] / "utils" / "validate_data_dir.py"
 def root(tmp_path):
     """Each set enrols one model from e1 and e2, and tests u1 to u4 against it: one of each class."""
     root = tmp_path / "my dätä"
-    (root / "wav").mkdir(parents=True)
-    for level, key in enumerate(SAID, 1):
-        soundfile.write(root / "wav" / f"{key}.wav", np.full(RATE, level, np.int16), RATE)
-    for name in "train", "dev", "eval":
+    for number, name in enumerate(("train", "dev", "eval")):
+        (root / "wav" / name).mkdir(parents=True)
+        for level, key in enumerate(SAID, 1):
+            soundfile.write(root / "wav" / name / f"{key}.wav", np.int16([level, -number] * (RATE // 2)), RATE)
         tables = {
-            "wav.scp": {key: f"{root}/wav/{key}.wav" for key in SAID},
+            "wav.scp": {key: f"{root}/wav/{name}/{key}.wav" for key in SAID},
             "utt2spk": {key: name + ("B" if key > "u2" else "A") for key in SAID},
             "spk2gender": {name + "A": "f", name + "B": "m"},
             "utt2session": {key: key[0] for key in SAID},
@@ -46,22 +51,22 @@ def edit(root, files, pattern, replacement):
 
 
 def content(root):
-    return {name: repr(asdict(data)) for name, data in read_corpus(root, "digits", RATE).sets.items()}
+    return repr(asdict(read_corpus(root, "digits", RATE)))
 
 
 def kinds(root, task="digits"):
-    return read_corpus(root, task, RATE).sets["eval"].trials.kind.tolist()
+    return read_corpus(root, task, RATE).trials["eval"].kind.tolist()
 
 
 @pytest.mark.parametrize("task", ["digits", "passphrase"])
 def test_a_clean_corpus(root, task):
     corpus = read_corpus(root, task, RATE)
-    dev = corpus.sets["dev"]
-    assert corpus.vocabulary == ("0", "4", "9") and corpus.sets["train"].trials is None
-    assert (dev.text["u2"], dev.prompts["u2"], dev.prompts["u1"]) == (tuple("904"), tuple("409"), tuple("409"))
-    assert (dev.enroll, dev.genders, dev.seconds["u1"]) == ({"m": ("e1", "e2")}, {"devA": "f", "devB": "m"}, 1)
-    assert dev.trials.kind.tolist() == [GENUINE, PLAYBACK, SLY, NAIVE]
-    assert (dev.trials.kind.dtype, dev.trials.model.dtype, dev.trials.test.dtype) == (np.int8, np.int32, np.int32)
+    dev, trials = corpus.sets["dev"], corpus.trials["dev"]
+    assert corpus.vocabulary == ("0", "4", "9") and list(corpus.trials) == ["dev", "eval"]
+    assert (dev.text["u2"], dev.words.get("u2")) == (tuple("904"), tuple("409") if task == "digits" else None)
+    assert (dev.enroll, dev.genders) == ({"m": ("e1", "e2")}, {"devA": "f", "devB": "m"})
+    assert trials.kind.tolist() == [GENUINE, PLAYBACK, SLY, NAIVE] and corpus.seconds["dev"]["u1"] == 1
+    assert (trials.kind.dtype, trials.model.dtype, trials.test.dtype) == (np.int8, np.int32, np.int32)
 
 
 ALL = "[tde]*/*"
@@ -78,6 +83,8 @@ HARMLESS = {
     "joined digits": (ALL, "4 0 9", "409"),
     "dashes": ("train/text", "4 0 9", "4-0-9"),
     "names": ("eval/*", "4 0 9", "FOUR zero nine"),
+    "a full stop": ("*/text", r"^(u1.*)", r"\1."),
+    "quotes and direction marks": ("*/prompts", "4 0 9", "\u200f« 4، 0、9 »\u200b"),
     "no labels": ("*/trials", r" \w*target", ""),
     "gender in full": ("*/spk2gender", " f", " Female"),
 }
@@ -111,6 +118,10 @@ FAULTS = {
     "train in dev": ("dev/*", "devB", "trainB", "speaker trainB is also in"),
     "self-enrolled": ("eval/enroll", "e2", "u1", "eval/trials:1: trial m u1 tests audio that also enrols"),
     "self-enrolled by another id": ("eval/wav.scp", "u1.wav", "e1.wav", "trial m u1 tests audio that also enrols"),
+    "one path in two sets": ("dev/wav.scp", "dev/u1", "train/./u3", "train/wav.scp:5: u3 has the same audio as u1"),
+    "a take twice": ("eval/enroll", "e2", "e2 e1", "eval/enroll:1: model m has one take twice .e1 and e1"),
+    "a take under two ids": ("eval/wav.scp", "e2.wav", "e1.wav", "model m has one take twice .e1 and e2"),
+    "a prompted take": ("eval/enroll", "e2", "u2", "eval/prompts:1: u2 also enrols, so its prompt must be"),
     "two speakers": ("eval/enroll", "e2", "u3", "eval/enroll:1: model m has more than one speaker"),
     "false target": ("eval/trials", "u2 non", "u2 ", "trials:2: trial m u2 is labelled target, but .* is playback"),
     "false nontarget": ("dev/trials", "u1 ", "u1 non", "trials:1: trial m u1 is labelled nontarget, but .* genuine"),
@@ -156,7 +167,7 @@ def test_a_stale_spk2utt_is_refused(root):
 def test_odd_ids_stay_text(root):
     odd = "=<script>'\"$(touch${IFS}x)"
     edit(root, "eval/*", "^m ", odd + " ")
-    assert read_corpus(root, "digits", RATE).sets["eval"].trials.models == [odd]
+    assert read_corpus(root, "digits", RATE).trials["eval"].models == [odd]
 
 
 @pytest.mark.parametrize("task", ["digits", "passphrase"])
@@ -184,27 +195,98 @@ def test_pass_phrases_need_no_training_text_but_one_phrase_a_model(root):
 
 
 def test_unreadable_audio_can_be_listed_instead(root):
-    (root / "wav/u1.wav").write_bytes(b"")
-    data = read_corpus(root, "digits", RATE, skip_unreadable=True).sets["eval"]
-    assert list(data.unreadable) == ["u1"] and "is empty" in data.unreadable["u1"]
-    assert list(data.seconds) == ["e1", "e2", "u2", "u3", "u4"] and len(data.trials) == 4
+    (root / "wav/eval/u1.wav").write_bytes(b"")
+    corpus = read_corpus(root, "digits", RATE, skip_unreadable=True)
+    assert list(unreadable := corpus.sets["eval"].unreadable) == ["u1"] and "is empty" in unreadable["u1"]
+    assert list(corpus.seconds["eval"]) == ["e1", "e2", "u2", "u3", "u4"] and len(corpus.trials["eval"]) == 4
 
 
 def test_scoring_gives_reasons_to_withhold_metrics(root):
-    assert read_scoring_dir(root / "eval", "digits", RATE, tuple("049"))[1] == []
+    assert read_scoring_dir(root / "eval", "digits", RATE, tuple("049"))[2] == []
     edit(root, "eval/enroll", "e2", "u1")
-    data, reasons = read_scoring_dir(root / "eval", "digits", RATE, tuple("049"))
-    assert len(data.trials) == 4 and len(reasons) == 1 and "also enrols" in reasons[0]
+    _, trials, reasons = read_scoring_dir(root / "eval", "digits", RATE, tuple("049"))
+    assert len(trials) == 4 and len(reasons) == 1 and "also enrols" in reasons[0]
+
+
+def test_a_pass_phrase_is_the_same_however_it_is_spaced(root):
+    edit(root, "*/text", "4 0 9", "芝麻开门 c'est-moi")
+    edit(root, "eval/text", "^u1 .*", "u1 「芝麻、开门。」C\u2019est moi")
+    assert kinds(root, "passphrase") == [GENUINE, PLAYBACK, SLY, NAIVE]
+
+
+def test_a_typing_mistake_in_train_is_refused_alone(root):
+    edit(root, "train/text", " .*", " 409 409")
+    edit(root, "train/text", "u1 409", "u1 4 zreo 9")
+    with pytest.raises(TdsvError, match=r"^[^\n]*train/text:3: u1 has words that are too rare.*: zreo; [^\n]*$"):
+        content(root)
+
+
+@pytest.mark.parametrize("copy", [shutil.copy, os.link, os.symlink])
+@pytest.mark.parametrize("form", ["{}", "cat '{}' |"])
+@pytest.mark.parametrize(("original", "fault"), [("eval/e1", "also enrols"), ("train/u4", "u4 has the same audio")])
+def test_a_copy_leaks_as_its_original_does(root, copy, form, original, fault):
+    edit(root, "*/wav.scp", " (.*)", " " + form.format(r"\1"))
+    (root / "wav/eval/u1.wav").unlink()
+    copy(root / f"wav/{original}.wav", root / "wav/eval/u1.wav")
+    with pytest.raises(TdsvError, match=fault):
+        content(root)
+
+
+def test_equal_tests_and_equal_silences_are_no_leak(root):
+    shutil.copy(root / "wav/eval/u3.wav", root / "wav/eval/u4.wav")
+    for name in "train/u1", "eval/e1", "eval/u1":
+        soundfile.write(root / f"wav/{name}.wav", np.zeros(RATE), RATE)
+    assert kinds(root) == [GENUINE, PLAYBACK, SLY, NAIVE]
+
+
+@pytest.mark.parametrize(
+    ("times", "leaks"), [("0.1 0.2", True), ("0 -1", True), ("0.2 0.6", True), ("0.4 -1", False), ("0.5 0.6", False)]
+)
+def test_a_segment_leaks_if_it_lies_mostly_in_another(root, times, leaks):
+    write_tables(root / "eval", {"segments": {key: f"{key} 0 0.5" for key in SAID} | {"u1": f"e1 {times}"}})
+    assert bool(read_scoring_dir(root / "eval", "digits", RATE, tuple("049"))[2]) == leaks
+
+
+def test_digests_follow_the_content_and_not_the_path(root):
+    one, other = (str(root / f"wav/dev/{key}.wav") for key in ("u1", "u2"))
+    copy = shutil.copy(one, root / "copy")
+    sources = [Source(one), Source(other), Source(one, 0.5), Source(one, channel=1), Source(f"cat '{one}' |")]
+    before = content_digests(dict(enumerate([*sources, Source(str(copy))])))
+    assert len(set(before.values())) == 5 and before[0] == before[5]
+    shutil.copy(root / "wav/dev/u3.wav", one)
+    after = content_digests(dict(enumerate(sources)))
+    assert [key for key in after if after[key] == before[key]] == [1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"write_function": "soundfile"}, {"write_function": "soundfile", "write_kwargs": {"format": "flac"}}],
+)
+def test_audio_in_an_archive(root, options):
+    audio = {key: (RATE, soundfile.read(root / f"wav/dev/{key}.wav", dtype="int16")[0]) for key in SAID}
+    kaldiio.save_ark(str(root / "wav.ark"), audio, scp=str(root / "dev/wav.scp"), **options)
+    edit(root, "dev/wav.scp", " .*/", " ")
+    sources = read_corpus(root, "digits", RATE).sets["dev"].sources
+    assert all(np.array_equal(read_audio(sources[key], RATE) * 32768, audio[key][1]) for key in SAID)
+    assert files_of(sources.values()) == [str(root / "wav.ark")]
+    os.truncate(root / "wav.ark", (root / "wav.ark").stat().st_size - 2)
+    edit(root, "dev/wav.scp", "^(e1.*)", r"\g<1>0")
+    with pytest.raises(TdsvError, match=r"e1: .*no audio at that offset.*\n.*u4: .*is truncated"):
+        content(root)
 
 
 def test_relative_paths_and_commands_start_where_the_user_was(root, monkeypatch):
-    monkeypatch.setenv("TDSV_CALLER_DIR", str(root / "wav"))
-    (root / "dev/u1.wav").write_bytes(b"not this one")
-    (root / "dev/only.wav").write_bytes((root / "wav/u4.wav").read_bytes())
+    monkeypatch.delenv("TDSV_CALLER_DIR", raising=False)
+    monkeypatch.chdir(root / "wav/dev")
+    shutil.copy("u1.wav", root / "dev")
+    shutil.copy("u4.wav", root / "dev/only.wav")
     for old, new in ("u1", "u1.wav"), ("u2", "cat u2.wav |"), ("u4", "only.wav"):
         edit(root, "dev/wav.scp", f"^{old} .*", f"{old} {new}")
     dev = read_corpus(root, "digits", RATE).sets["dev"]
-    monkeypatch.delenv("TDSV_CALLER_DIR")
+    shutil.copy("u3.wav", root / "u1.wav")
+    with pytest.raises(TdsvError, match=r"dev/wav.scp:3: u1.wav could be .*wav/dev/u1.wav or .*dätä/u1.wav"):
+        content(root)
+    monkeypatch.chdir(root)
     assert [read_audio(source, RATE)[0] * 32768 for source in dev.sources.values()] == [1, 2, 3, 4, 5, 6]
 
 
@@ -217,13 +299,13 @@ def calls(root, segments):
         "utt2spk": dict.fromkeys(segments, "caller"),
     }
     write_tables(root / "ood", tables)
-    return read_corpus(root, "digits", RATE, ood=root / "ood").sets["ood"]
+    return read_corpus(root, "digits", RATE, ood=root / "ood")
 
 
 def test_segments_of_two_channel_calls(root):
-    ood = calls(root, {"x": "a 0.5 -1", "y": "b 1 2.5", "z": "a 0 0.25 1"})
-    assert ood.seconds == {"x": 1.5, "y": 1, "z": 0.25}
-    assert [read_audio(source, RATE)[0] * 32768 for source in ood.sources.values()] == [100, 7, 7]
+    corpus = calls(root, {"x": "a 0.5 -1", "y": "b 1 2.5", "z": "a 0 0.25 1"})
+    assert corpus.seconds["ood"] == {"x": 1.5, "y": 1, "z": 0.25}
+    assert [read_audio(source, RATE)[0] * 32768 for source in corpus.sets["ood"].sources.values()] == [100, 7, 7]
 
 
 @pytest.mark.parametrize("line", ["a 1 2.51", "a 1 0.5", "a 1 1", "a -1 1", "a 2.1 -1", "a 0 nan", "a 0,5 1", "c 0 1"])

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from sampled import seeded
 from tdsv.core.trials import GENUINE, NAIVE, PLAYBACK, SLY, Trials
+from tdsv.data import protocols
 from tdsv.data.protocols import shaped_like, with_one_phrase, with_wrong_prompts, wrong_prompt
 from tdsv.data.sets import DataSet
-from tdsv.experiment import protocols
 
 DIGITS = tuple("0123456789")
 SESSION = ["0123456789", "9876543210", "5647382910", "40927", "13579", "86420", "31415"]

@@ -34,11 +34,12 @@ def write() -> None:
 with plain_errors():
     from tdsv.corpora.protocol import SETS, Entry, write_corpus
     from tdsv.corpora.splitting import split
-    from tdsv.data.datadir import read_data_dir, write_tables
+    from tdsv.data.datadir import read_data_dir
     from tdsv.data.validate import read_tables
+    from tdsv.io.tables import write_tables
 
     # Read as a digit train set whatever the task, since that is the role in which every utterance needs its text.
-    data = read_data_dir(args.source, "train", "digits", LOWEST_RATE, channel=args.channel)
+    data = read_data_dir(args.source, "train", "digits", LOWEST_RATE, channel=args.channel).sets["train"]
     tables = read_tables(args.source, "digits", "train", []) or {}
     inputs = [f"{args.source}/", *(source.location for source in data.sources.values())]
     for earlier in made_in(args.out):

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Check data directories as stage 0 does, and list all their faults. Reads tables and audio headers; writes nothing.
+"""Check data directories as stage 0 does, and list all their faults. It writes nothing.
 
 DIR is a root that holds train, dev and eval, or one data directory. docs/data.md gives the rules.
 """
@@ -31,31 +31,29 @@ with plain_errors():
     from tdsv.io.audio import read_many
 
     if (args.dir / "train").is_dir() and not args.role:
-        sets = read_corpus(args.dir, args.task, args.rate, channel=args.channel, ood=args.ood_data).sets
+        corpus = read_corpus(args.dir, args.task, args.rate, channel=args.channel, ood=args.ood_data)
     elif args.ood_data:
         parser.error("--ood-data goes with a root; check one such directory with --role ood")
     else:
         by_content = "eval" if (args.dir / "trials").exists() else "train"
         role = args.role or (args.dir.name if args.dir.name in ROLES else by_content)
-        sets = {role: read_data_dir(args.dir, role, args.task, args.rate, channel=args.channel)}
+        corpus = read_data_dir(args.dir, role, args.task, args.rate, channel=args.channel)
 
     if args.decode:
         refuse(
             [
-                f"{data.path}: {utterance}: {outcome}"
-                for data in sets.values()
+                f"{role}: {utterance}: {outcome}"
+                for role, data in corpus.sets.items()
                 for utterance, outcome in zip(data.sources, read_many(data.sources.values(), args.rate), strict=True)
                 if isinstance(outcome, Exception)
             ]
         )
-    for role, data in sets.items():
+    for role, data in corpus.sets.items():
         facts = [f"{len(data.sources)} utterances", f"{len(set(data.speakers.values()))} speakers"]
-        if len(data.seconds) == len(data.sources):
-            facts.append(f"{sum(data.seconds.values()) / 60:.1f} minutes")
-        if data.trials:
-            counts = zip(
-                ("unlabelled", *CLASSES, "nontarget"), np.bincount(data.trials.kind - UNLABELLED), strict=False
-            )
+        if len(corpus.seconds[role]) == len(data.sources):
+            facts.append(f"{sum(corpus.seconds[role].values()) / 60:.1f} minutes")
+        if trials := corpus.trials.get(role):
+            counts = zip(("unlabelled", *CLASSES, "nontarget"), np.bincount(trials.kind - UNLABELLED), strict=False)
             kinds = ", ".join(f"{count} {name}" for name, count in counts if count)
-            facts += [f"{len(data.enroll)} models", f"{len(data.trials)} trials ({kinds})"]
+            facts += [f"{len(data.enroll)} models", f"{len(trials)} trials ({kinds})"]
         print(f"{role} is valid: {', '.join(facts)}")

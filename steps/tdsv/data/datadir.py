@@ -1,49 +1,35 @@
 """Kaldi data directories, read and validated. All faults are reported at once."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from tdsv.core.trials import Trials
 from tdsv.data import validate
+from tdsv.data.leaks import SharedAudio
+from tdsv.data.sets import DataSet
 from tdsv.data.sources import sources_of
 from tdsv.data.trial_classes import self_enrolled, with_classes
 from tdsv.data.trial_list import read_trials
-from tdsv.data.validate import Tables, Words
-from tdsv.data.words import parse_words, vocabulary_of
+from tdsv.data.validate import Tables
+from tdsv.data.words import Words, one_spelling, vocabulary_of, word_parser
 from tdsv.errors import TdsvError
 from tdsv.io.audio import Source, check_many
-from tdsv.io.tables import Table, write_tables
-
-__all__ = ["Corpus", "DataDir", "read_corpus", "read_data_dir", "read_scoring_dir", "write_tables"]
+from tdsv.io.tables import Table
 
 DISJOINT_SETS = ("train", "dev"), ("train", "eval"), ("dev", "eval"), ("ood", "eval")
 Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class DataDir:
-    """Every dict is sorted by key. `sources` holds all utterances, the unreadable ones too."""
-
-    path: Path
-    sources: dict[str, Source]
-    speakers: dict[str, str]
-    text: dict[str, Words]  # what was said
-    prompts: dict[str, Words]  # what was asked for: text, overridden by the prompts file
-    genders: dict[str, str]  # by speaker: "m" or "f"
-    sessions: dict[str, str]
-    enroll: dict[str, tuple[str, ...]]  # by model
-    trials: Trials | None
-    seconds: dict[str, float]  # not known for commands
-    unreadable: dict[str, str]  # the reason
-
-
-@dataclass(frozen=True)
 class Corpus:
-    sets: dict[str, DataDir]  # train, dev, eval and perhaps ood
-    vocabulary: tuple[str, ...]
+    """Sets by their roles: train, dev, eval and ood. Their tables are sorted by key."""
+
+    vocabulary: tuple[str, ...]  # empty if unknown
+    sets: dict[str, DataSet] = field(default_factory=dict)
+    trials: dict[str, Trials] = field(default_factory=dict)  # of dev and eval
+    seconds: dict[str, dict[str, float]] = field(default_factory=dict)  # by utterance; not known for commands
 
 
 def read_corpus(
@@ -56,19 +42,8 @@ def read_corpus(
     ood: Path | None = None,
 ) -> Corpus:
     """Read ROOT/{train,dev,eval}, and the out-of-domain directory if there is one."""
-    faults: list[str] = []
     paths = {role: root / role for role in ("train", "dev", "eval")} | ({"ood": ood} if ood else {})
-    found = {role: tables for role, path in paths.items() if (tables := validate.read_tables(path, task, role, faults))}
-    vocabulary = vocabulary_of(found["train"]["text"].values()) if "train" in found else ()
-    gendered = any(tables["spk2gender"] for role, tables in found.items() if role != "ood")
-    for one, other in DISJOINT_SETS:
-        if one in found and other in found:
-            faults += validate.shared_speakers(found[one]["utt2spk"], found[other]["utt2spk"])
-    reader = _Reader(task, rate, vocabulary, channel, skip_unreadable, faults, leaks=faults)
-    sets = {role: reader.read(tables, role, gendered and role != "ood") for role, tables in found.items()}
-    if faults:
-        raise TdsvError(validate.summary(faults))
-    return Corpus(sets, vocabulary)
+    return _Reader(task, rate, channel, skip_unreadable).read(paths)
 
 
 def read_scoring_dir(
@@ -79,63 +54,98 @@ def read_scoring_dir(
     *,
     channel: int | None = None,
     skip_unreadable: bool = False,
-) -> tuple[DataDir, list[str]]:
+) -> tuple[DataSet, Trials, list[str]]:
     """Read a directory to be scored with a trained model. Also gives the reasons, if any, to withhold its metrics."""
-    leaks: list[str] = []
-    return _read_alone(path, "eval", _Reader(task, rate, vocabulary, channel, skip_unreadable, [], leaks)), leaks
+    reader = _Reader(task, rate, channel, skip_unreadable, allow_leaks=True)
+    corpus = reader.read({"eval": path}, vocabulary)
+    return corpus.sets["eval"], corpus.trials["eval"], reader.leaks
 
 
 def read_data_dir(
     path: Path, role: str, task: str, rate: int, *, channel: int | None = None, skip_unreadable: bool = False
-) -> DataDir:
+) -> Corpus:
     """Read one directory as train, dev, eval or ood, without the checks that need the other sets."""
-    faults: list[str] = []
-    return _read_alone(path, role, _Reader(task, rate, (), channel, skip_unreadable, faults, leaks=faults))
+    return _Reader(task, rate, channel, skip_unreadable).read({role: path})
 
 
 @dataclass
 class _Reader:
     task: str
     rate: int
-    vocabulary: Sequence[str]  # empty if unknown
     channel: int | None
     skip_unreadable: bool
-    faults: list[str]
-    leaks: list[str]  # faults that leave scores right and make error rates false
+    allow_leaks: bool = False
+    faults: list[str] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)  # faults that leave scores right and make error rates false
 
-    def read(self, tables: Tables, role: str, gendered: bool) -> DataDir:
-        path, speakers = tables["wav.scp"].path.parent, tables["utt2spk"]
-        sides = tables["reco2file_and_channel"]
+    def read(self, paths: Mapping[str, Path], vocabulary: Sequence[str] = ()) -> Corpus:
+        found = {
+            role: tables
+            for role, path in paths.items()
+            if (tables := validate.read_tables(path, self.task, role, self.faults))
+        }
+        corpus = Corpus(vocabulary_of(found["train"]["text"].values()) if "train" in found else tuple(vocabulary))
+        gendered = any(tables["spk2gender"] for role, tables in found.items() if role != "ood")
+        audio = SharedAudio(self.rate)
+        for role, tables in found.items():
+            self._add_set(corpus, role, tables, gendered and role != "ood", audio)
+        for one, other in DISJOINT_SETS:
+            if one in found and other in found:
+                self.leaks += validate.shared_speakers(found[one]["utt2spk"], found[other]["utt2spk"])
+                listings = validate.listing(found[one]), validate.listing(found[other])
+                self.leaks += validate.shared_audio(*listings, audio.between(one, other))
+        if faults := self.faults + ([] if self.allow_leaks else self.leaks):
+            raise TdsvError(validate.summary(faults))
+        return corpus
+
+    def _add_set(self, corpus: Corpus, role: str, tables: Tables, gendered: bool, audio: SharedAudio) -> None:
+        speakers, sides = tables["utt2spk"], tables["reco2file_and_channel"]
         sources = _sorted(sources_of(tables["wav.scp"], tables["segments"], sides, self.channel, self.faults))
-        words: Callable[[str], Words] = cache(lambda typed: parse_words(typed, self.vocabulary))
-        text, asked = ({key: words(typed) for key, typed in tables[name].items()} for name in ("text", "prompts"))
-        enroll = {model: tuple(dict.fromkeys(takes.split())) for model, takes in tables["enroll"].items()}
+        corpus.seconds[role], unreadable = self._check_audio(validate.listing(tables), sources)
+        audio.add(role, sources, corpus.seconds[role])
+        parse = word_parser(corpus.vocabulary)
+        text, asked = ({key: parse(typed) for key, typed in tables[name].items()} for name in ("text", "prompts"))
+        text = _sorted(text) if self.task == "digits" else one_spelling(_sorted(text))
+        enroll = {model: tuple(takes.split()) for model, takes in tables["enroll"].items()}
         enrolled = {take for takes in enroll.values() for take in takes if take in sources}
+        same = audio.between(role, role, enrolled)
 
         self.faults += validate.unknown_ids(tables)
         self.faults += validate.lacking(speakers, enrolled if role == "eval" else sources, "speaker")
         self.faults += validate.speaker_faults(tables)
         self.faults += validate.mixed_models(tables["enroll"], speakers, "speaker")
+        self.faults += validate.repeated_takes(tables["enroll"], same)
         if gendered:
             modelled = (speakers[key] for key in (sources if role == "train" else enrolled) if key in speakers)
             self.faults += validate.lacking(tables["spk2gender"], modelled, "gender, though other speakers have")
         if role != "ood":
-            self._check_words(tables, role, sources, enrolled, text, asked)
+            self._check_words(tables, role, sources, enrolled, text, asked, corpus.vocabulary)
 
-        prompts, present = text | asked, set(speakers.values())
-        genders = {key: validate.GENDERS.get(value.lower(), "") for key, value in tables["spk2gender"].items()}
-        trials = self._trials(tables, role, sources, enroll, text, prompts) if role in ("dev", "eval") else None
-        return DataDir(
-            path.absolute(),
+        prompts, tests = text | asked, []
+        if role in ("dev", "eval") and (trials := self._trials(tables, role, enroll, text, prompts, same)):
+            corpus.trials[role], tests = trials, trials.tests
+        words = {}
+        if self.task == "digits":
+            words = text | {key: prompts[key] for key in tests if key in prompts}
+            self.faults += (
+                f"{tables['prompts'].at(key)}: {key} also enrols, so its prompt must be its text; remove the line"
+                for key in sorted(enrolled & text.keys())
+                if words[key] != text[key]
+            )
+        genders, present = tables["spk2gender"], set(speakers.values())
+        corpus.sets[role] = DataSet(
             sources,
             _sorted(speakers),
-            _sorted(text),
-            _sorted(prompts),
-            _sorted({speaker: gender for speaker, gender in genders.items() if speaker in present}),
+            {
+                speaker: validate.GENDERS.get(genders[speaker].lower(), "")
+                for speaker in sorted(present & genders.keys())
+            },
             _sorted(tables["utt2session"]),
+            text,
+            words,
             _sorted(enroll),
-            trials,
-            *self._check_audio(validate.listing(tables), sources),
+            tests,
+            unreadable,
         )
 
     def _check_words(
@@ -146,37 +156,38 @@ class _Reader:
         enrolled: set[str],
         text: dict[str, Words],
         asked: dict[str, Words],
+        vocabulary: Sequence[str],
     ) -> None:
         if self.task == "digits":
             # The utterances whose text the models are aligned with; for the others it is the prompt.
             aligned = [key for key in utterances if role == "train" or key in enrolled or key not in asked]
             self.faults += validate.lacking(tables["text"], utterances if role == "dev" else aligned, "text")
             said = {key: text[key] for key in aligned if key in text}
-            self.faults += validate.word_faults(tables["text"], said, self.vocabulary)
-            self.faults += validate.word_faults(tables["prompts"], asked, self.vocabulary)
+            self.faults += validate.word_faults(tables["text"], said, vocabulary, rare=role == "train")
+            self.faults += validate.word_faults(tables["prompts"], asked, vocabulary)
         elif role != "train":
             self.faults += validate.lacking(tables["text"], utterances if role == "dev" else (), "text")
             phrases = {key: said for key, said in text.items() if key in enrolled}
-            self.faults += validate.word_faults(tables["text"], phrases, None)
+            self.faults += validate.word_faults(tables["text"], phrases, ())
             self.faults += validate.mixed_models(tables["enroll"], phrases, "text")
 
     def _trials(
         self,
         tables: Tables,
         role: str,
-        sources: dict[str, Source],
-        enroll: dict[str, tuple[str, ...]],
+        enroll: dict[str, Words],
         text: dict[str, Words],
         prompts: dict[str, Words],
+        same: Mapping[str, Sequence[str]],
     ) -> Trials | None:
-        path, utterances = tables["enroll"].path.with_name("trials"), validate.listing(tables)
+        path = tables["enroll"].path.with_name("trials")
         try:
-            trials, lines = read_trials(path, enroll, utterances, self.faults)
+            trials, lines = read_trials(path, enroll, validate.listing(tables), self.faults)
         except TdsvError as error:
             self.faults.append(str(error))
             return None
         takes = _takes_of_same_phrase(enroll, tables["utt2spk"], text) if self.task == "passphrase" else enroll
-        self.leaks += self_enrolled(path, trials, lines, takes, {key: sources.get(key, key) for key in utterances})
+        self.leaks += self_enrolled(path, trials, lines, takes, same)
         asked = prompts if self.task == "digits" else None
         # Kaldi's way to say that a speaker is unknown is to name the speaker after the utterance.
         speakers = {key: speaker for key, speaker in tables["utt2spk"].items() if speaker != key or role == "dev"}
@@ -199,16 +210,6 @@ def _takes_of_same_phrase(
     for model, takes in enroll.items():
         shared[phrases[model]] = shared.get(phrases[model], ()) + takes
     return {model: shared[phrase] for model, phrase in phrases.items()}
-
-
-def _read_alone(path: Path, role: str, reader: _Reader) -> DataDir:
-    tables = validate.read_tables(path, reader.task, role, reader.faults)
-    if tables is None:
-        raise TdsvError(validate.summary(reader.faults))
-    data = reader.read(tables, role, gendered=bool(tables["spk2gender"]) and role != "ood")
-    if reader.faults:
-        raise TdsvError(validate.summary(reader.faults))
-    return data
 
 
 def _sorted(table: Mapping[str, Value]) -> dict[str, Value]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from tdsv.core.trials import GENUINE, NAIVE, PLAYBACK, Trials
 from tdsv.core.workload import grouped, spread
-from tdsv.data.sets import DataSet, Words
+from tdsv.data.sets import DataSet
+from tdsv.data.words import Words
 
 WRONG_PROMPTS, ONE_PHRASE = "dev-wrong-prompts", "dev-one-phrase"
 MAX_MODELS_A_SPEAKER = 5

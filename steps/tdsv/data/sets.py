@@ -1,30 +1,29 @@
-"""A checked data directory as stage 0 stores it, so that later steps and their jobs open it at once."""
+"""A checked data directory, and how stage 0 stores it so that later steps and their jobs open it at once."""
 
 import json
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
 from tdsv.core.trials import Trials
+from tdsv.data.words import Words
 from tdsv.io import parameters
 from tdsv.io.audio import Source
 from tdsv.io.files import written_whole
 
-Words = tuple[str, ...]
-
 
 @dataclass(frozen=True)
 class DataSet:
-    """`words` are what each utterance is aligned with: a test's prompt, or else its text."""
+    """One set's tables, by utterance unless they say otherwise. Its trials are kept apart, since they may be many."""
 
-    sources: dict[str, Source]
+    sources: dict[str, Source]  # of all utterances, the unreadable ones too
     speakers: dict[str, str]
-    genders: dict[str, str]  # by speaker
+    genders: dict[str, str]  # by speaker: "m" or "f"
     sessions: dict[str, str]
-    text: dict[str, Words]
-    words: dict[str, Words]
-    enroll: dict[str, Words]
+    text: dict[str, Words]  # what was said
+    words: dict[str, Words]  # what a digit string is aligned with: a test's prompt, or else its text
+    enroll: dict[str, Words]  # by model
     tests: list[str]
-    unreadable: dict[str, str]
+    unreadable: dict[str, str]  # the reason
 
     def speaker_of(self, model: str) -> str:
         return self.speakers[self.enroll[model][0]]

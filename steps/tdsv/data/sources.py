@@ -3,24 +3,30 @@
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
-from tdsv.io.audio import Source
+import xxhash
+
+from tdsv.errors import TdsvError
+from tdsv.io.audio import Source, file_and_offset, open_location
 from tdsv.io.files import caller_dir, locate
 from tdsv.io.tables import Table
 
+SHELL_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s|<>;'"]+)""")
 SIDES = {"a": 0, "b": 1, "1": 0, "2": 1}  # of a call, as NIST writes them
 
 
 def sources_of(wav: Table, segments: Table, sides: Table, channel: int | None, faults: list[str]) -> dict[str, Source]:
     """A source for each line of `segments`, or for each recording if there is no such file."""
-    recordings = {
-        name: Source(place, channel=channel, directory=caller_dir())
-        if place.endswith("|")
-        else Source(locate(place, wav.path), channel=channel)
-        for name, place in wav.items()
-    }
+    recordings = {}
+    for name, place in wav.items():
+        if place.endswith("|"):
+            recordings[name] = Source(place, channel=channel, directory=caller_dir())
+        else:
+            recordings[name] = Source(located(place, wav, name, faults), channel=channel)
     for name, value in sides.items():
         side = value.split()[1]
         if name not in recordings:
@@ -48,6 +54,16 @@ def sources_of(wav: Table, segments: Table, sides: Table, channel: int | None, f
     return sources
 
 
+def located(place: str, table: Table, key: str, faults: list[str]) -> str:
+    """A path or `ark:offset` from a table's line, made absolute."""
+    try:
+        _, offset = file_and_offset(location := locate(place, table.path))
+        return location if offset is None else f"{locate(place.rpartition(':')[0], table.path)}:{offset}"
+    except TdsvError as error:
+        faults.append(f"{table.at(key)}: {error}")
+        return os.path.join(caller_dir(), place)
+
+
 def _segment(recording: Source, start: str, end: str, channel: str | None = None) -> Source:
     first, last = float(start), float(end)
     if not (0 <= first < math.inf and (last == -1 or first < last < math.inf)):
@@ -57,14 +73,59 @@ def _segment(recording: Source, start: str, end: str, channel: str | None = None
 
 
 def files_of(sources: Iterable[Source]) -> list[str]:
-    """The files that the audio comes from, those that commands name included."""
-    files = set()
+    """The files that the audio comes from, archives and the files that commands name included."""
+    files: set[str | None] = set()
     for source in sources:
         if source.is_command:
-            words = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s|<>;'"]+)""", source.location)
-            files |= set(
-                filter(os.path.isfile, (os.path.join(source.directory or "", "".join(word)) for word in words))
-            )
+            files |= {_file_named(word, source) for word in SHELL_WORD.finditer(source.location)}
         else:
-            files.add(source.location)
-    return sorted(files)
+            files.add(file_and_offset(source.location)[0])
+    return sorted(filter(None, files))
+
+
+def content_digests(sources: Mapping[str, Source]) -> dict[str, str]:
+    """For each utterance, a digest that changes when its audio does, and not when its file is moved or touched."""
+    recordings = recording_digests(sources)
+    return {
+        key: _digest(f"{recordings[key]} {float(source.start)} {source.end} {source.channel}")
+        for key, source in sources.items()
+    }
+
+
+def recording_digests(sources: Mapping[str, Source]) -> dict[str, str]:
+    """For each utterance, a digest of its whole recording: the file's bytes, or the command and the files it names."""
+    of_file = cache(_file_digest)
+
+    @cache
+    def of_command(source: Source) -> str:
+        def by_content(word: re.Match[str]) -> str:
+            return of_file(file) if (file := _file_named(word, source)) else word[0]
+
+        return _digest(f"{source.directory} {SHELL_WORD.sub(by_content, source.location).split()}")
+
+    return {
+        key: of_command(Source(source.location, directory=source.directory))
+        if source.is_command
+        else of_file(source.location)
+        for key, source in sources.items()
+    }
+
+
+def _file_named(word: re.Match[str], command: Source) -> str | None:
+    path = os.path.join(command.directory or "", "".join(word.groups("")))
+    return path if os.path.isfile(path) else None
+
+
+def _file_digest(location: str) -> str:
+    """What cannot be read, or can be read only once as a named pipe is, has the digest of its name."""
+    digest = xxhash.xxh3_128()
+    if os.path.isfile(file_and_offset(location)[0]):
+        with suppress(TdsvError), open_location(location) as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+            return digest.hexdigest()
+    return _digest(location)
+
+
+def _digest(text: str) -> str:
+    return xxhash.xxh3_128_hexdigest(text.encode("utf-8", "surrogateescape"))

@@ -8,8 +8,7 @@ import numpy as np
 
 from tdsv.core.trials import CLASSES, GENUINE, NONTARGET, Trials
 from tdsv.data.trial_list import among, pair_codes, row_faults
-
-Words = tuple[str, ...]
+from tdsv.data.words import Words
 
 
 def with_classes(
@@ -52,17 +51,20 @@ def with_classes(
 
 
 def self_enrolled(
-    path: Path, trials: Trials, lines: np.ndarray, enroll: Mapping[str, Sequence[str]], audio: Mapping[str, Hashable]
+    path: Path,
+    trials: Trials,
+    lines: np.ndarray,
+    enroll: Mapping[str, Sequence[str]],
+    same: Mapping[str, Sequence[str]],
 ) -> list[str]:
-    """A message for each trial whose test audio, under whatever id, also enrols its model."""
-    tests_of: dict[Hashable, list[int]] = {}
-    for index, test in enumerate(trials.tests):
-        tests_of.setdefault(audio[test], []).append(index)
+    """A message for each trial whose test also enrols its model. `same` gives the utterances with a take's audio."""
+    tests = {test: index for index, test in enumerate(trials.tests)}
     own = [
-        model * len(trials.tests) + test
+        model * len(tests) + tests[utterance]
         for model, name in enumerate(trials.models)
-        for utterance in enroll[name]
-        for test in tests_of.get(audio.get(utterance), ())
+        for take in enroll[name]
+        for utterance in (take, *same.get(take, ()))
+        if utterance in tests
     ]
     if not own:
         return []

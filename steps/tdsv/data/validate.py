@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tdsv.data.words import Words
 from tdsv.errors import MAX_FAULTS_SHOWN, TdsvError
 from tdsv.io.tables import Table, read_table
 
-Words = tuple[str, ...]
 Tables = Mapping[str, Table]
 
 FORMS = {
@@ -90,16 +90,28 @@ def mixed_models(enroll: Table, values: Mapping[str, object], what: str) -> Iter
             yield f"{enroll.at(model)}: model {model} has more than one {what} ({differing}); split it, or correct them"
 
 
-def word_faults(table: Table, words: Mapping[str, Words], vocabulary: Sequence[str] | None) -> Iterator[str]:
-    """Texts that are empty, or hold a word that the vocabulary lacks."""
-    known = set(vocabulary or ())
+def repeated_takes(enroll: Table, same: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Models that hold one take twice, which would make them surer of it than one take allows."""
+    for model, takes in enroll.items():
+        earlier: set[str] = set()
+        for take in takes.split():
+            if twins := earlier.intersection((take, *same.get(take, ()))):
+                yield f"{enroll.at(model)}: model {model} has one take twice ({min(twins)} and {take}); remove one"
+            earlier.add(take)
+
+
+def word_faults(
+    table: Table, words: Mapping[str, Words], vocabulary: Sequence[str], rare: bool = False
+) -> Iterator[str]:
+    """Texts that are empty, or hold a word that the vocabulary lacks. In train, those are the `rare` words."""
+    known, shown = set(vocabulary), " ".join(vocabulary[:20]) + " ..." * (len(vocabulary) > 20)
+    cause = "are too rare to learn, as typing mistakes are" if rare else "train lacks"
     for utterance, said in words.items():
         if not said:
             yield f"{table.at(utterance)}: {utterance} has no words; add them"
-        elif vocabulary and not known.issuperset(said):
+        elif known and not known.issuperset(said):
             unknown = " ".join(dict.fromkeys(word for word in said if word not in known))
-            shown = " ".join(vocabulary[:20]) + " ..." * (len(vocabulary) > 20)
-            yield f"{table.at(utterance)}: {utterance} has words that train lacks: {unknown}; use only: {shown}"
+            yield f"{table.at(utterance)}: {utterance} has words that {cause}: {unknown}; use only: {shown}"
 
 
 def shared_speakers(one: Table, other: Table) -> Iterator[str]:
@@ -109,6 +121,15 @@ def shared_speakers(one: Table, other: Table) -> Iterator[str]:
         yield (
             f"{other.at(examples[speaker])}: speaker {speaker} is also in {one.path}, so error rates would be false; "
             "keep the speaker in one set"
+        )
+
+
+def shared_audio(one: Table, other: Table, same: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Utterances of one set, each with those of the other that have the `same` audio."""
+    for key, (twin, *_) in same.items():
+        yield (
+            f"{one.at(key)}: {key} has the same audio as {twin} ({other.at(twin)}), so error rates would be false; "
+            "keep it in one set"
         )
 
 

@@ -19,7 +19,6 @@ from tdsv.data.datadir import read_scoring_dir
 from tdsv.data.sets import DataSet, Words
 from tdsv.errors import TdsvError, refuse
 from tdsv.experiment import paths
-from tdsv.experiment.data import as_set
 from tdsv.experiment.directory import Experiment
 from tdsv.inference.model import Model, Voiceprint
 from tdsv.inference.model_files import speaker_digest
@@ -70,11 +69,9 @@ def score_with_model(exp: Experiment) -> None:
     model = _loaded(Path(options["model"]))
     settings, folder = _adjusted(model.settings, options["set"]), Path(options["score"])
     rate, channel, skip = settings.audio.rate, settings.audio.channel, settings.audio.skip_unreadable
-    directory, leaks = read_scoring_dir(
+    data, trials, leaks = read_scoring_dir(
         folder, settings.task, rate, model.vocabulary, channel=channel, skip_unreadable=skip
     )
-    data, trials = as_set(directory, settings.task), directory.trials
-    assert trials is not None
     for name in "results.tsv", "scores/eval.txt":
         (exp.root / name).unlink(missing_ok=True)
     for stale in (*exp.root.glob("scores/*/eval.scp"), *exp.root.glob("scores/*/eval.ark")):

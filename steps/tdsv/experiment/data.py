@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from tdsv.core.trials import CLASSES
-from tdsv.data.datadir import DataDir, read_corpus
+from tdsv.data.datadir import read_corpus
 from tdsv.data.protocols import ONE_PHRASE, WRONG_PROMPTS, shaped_like, with_one_phrase, with_wrong_prompts
-from tdsv.data.sets import DataSet, write_set
+from tdsv.data.sets import write_set
 from tdsv.data.sources import files_of
-from tdsv.errors import TdsvError, refuse
+from tdsv.errors import TdsvError
 from tdsv.experiment.directory import Experiment
 from tdsv.experiment.stamps import write_json
 
@@ -19,7 +19,7 @@ def check_data(exp: Experiment) -> None:
     options, audio, task = exp.run["options"], exp.settings.audio, exp.settings.task
     root, ood = Path(options["data"]), Path(options["ood_data"]) if options["ood_data"] else None
     corpus = read_corpus(root, task, audio.rate, channel=audio.channel, skip_unreadable=audio.skip_unreadable, ood=ood)
-    sets = {name: (as_set(data, task), data.trials) for name, data in corpus.sets.items()}
+    sets = {name: (data, corpus.trials.get(name)) for name, data in corpus.sets.items()}
     dev, trials = sets["dev"]
     assert trials is not None
     sets["train"] = shaped_like(dev, sets["train"][0], task), None
@@ -40,19 +40,6 @@ def check_data(exp: Experiment) -> None:
     }
     write_json(exp.root / "sets" / "corpus.json", summary)
     check_classes(exp, np.concatenate([exp.trials(name).kind for name in exp.calibration_sets]))
-
-
-def as_set(data: DataDir, task: str) -> DataSet:
-    tests = data.trials.tests if data.trials else []
-    enrolled = {take for takes in data.enroll.values() for take in takes}
-    words = {}
-    if task == "digits":
-        clashes = [key for key in tests if key in enrolled and data.prompts[key] != data.text[key]]
-        refuse([f"{data.path}/prompts: {key} also enrols, so its prompt must be its text" for key in clashes])
-        words = data.text | {key: data.prompts[key] for key in tests}
-    return DataSet(
-        data.sources, data.speakers, data.genders, data.sessions, data.text, words, data.enroll, tests, data.unreadable
-    )
 
 
 def check_classes(exp: Experiment, kinds: np.ndarray) -> None:

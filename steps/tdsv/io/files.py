@@ -1,10 +1,13 @@
 """Writing files whole, and finding the files that tables name."""
 
+import filecmp
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+from tdsv.errors import TdsvError
 
 BUFFER_BYTES = 1 << 18  # several archive entries a system call
 
@@ -30,9 +33,16 @@ def caller_dir() -> str:
 
 
 def locate(name: str, table: Path) -> str:
-    """The absolute path of a file that a table names: from the caller's directory, the table's, or the one above."""
+    """The absolute path of a file that a table names: from the current directory, the table's, or the one above.
+
+    A name that leads to different files from those places is refused, since either could be meant.
+    """
     if os.path.isabs(name):
         return name
     folder = os.path.dirname(os.path.abspath(table))
     candidates = [os.path.join(base, name) for base in (caller_dir(), folder, os.path.dirname(folder))]
-    return next(filter(os.path.exists, candidates), candidates[0])
+    first, *others = list(filter(os.path.exists, dict.fromkeys(candidates))) or candidates[:1]
+    for other in others:
+        if not (os.path.samefile(first, other) or filecmp.cmp(first, other, shallow=False)):
+            raise TdsvError(f"{name} could be {first} or {other}, which differ; write its absolute path in {table}")
+    return first
