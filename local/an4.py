@@ -37,7 +37,7 @@ def plan() -> Writer:
     if not entries:
         raise TdsvError(f"{folder}: holds no audio that its transcriptions name; give AN4's top folder")
     print(f"{args.out}: {len(entries)} of {len(lines)} transcribed utterances")
-    return lambda: write_set(args.out, Protocol(entries))
+    return lambda folder: write_set(folder, Protocol(entries))
 
 
 with plain_errors():

@@ -26,7 +26,7 @@ def plan() -> Writer:
 
     folder = args.corpus_dir or downloaded(description.url, description.sha256 or None, args.out.parent / "downloads")
     corpus = JoinedCorpus(description, folder, args.out, args.task)
-    return lambda: corpus.write(args.nj)
+    return lambda staging: corpus.write(staging, args.nj)
 
 
 with plain_errors():

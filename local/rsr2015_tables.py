@@ -7,6 +7,7 @@ systems in place of six. Other options, such as --nj and --cmd, go to run.sh.
 """
 
 import argparse
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -55,3 +56,6 @@ with plain_errors():
     for row in read_tsv(RECIPE / "conf" / "published.tsv"):
         figures = "/".join(ours(runs[row["run"]], row, gender) for gender in "mf")
         print(*list(row.values())[:7], f"{row['m']}/{row['f']}", figures, sep="\t")
+    for paper, name in ("Digits", "digits-512"), ("Pass-phrases", "passphrase"):
+        data = json.loads((arguments.exp / name / "run.json").read_text("utf-8"))["options"]["data"]
+        print(f"# {paper}: {Path(data, 'protocol').read_text('utf-8').strip()}")

@@ -32,7 +32,8 @@ def plan() -> Writer:
     shape = shape_of(args.shape, args.task)
     shape = replace(shape, sessions=args.sessions or shape.sessions, tests=args.tests or shape.tests)
     shape = shape.with_speakers(args.speakers or sum(shape.shares))
-    return lambda: SyntheticCorpus(args.out, args.task, shape, args.seed, args.wrong_prompts).write(args.nj)
+    corpus = SyntheticCorpus(args.out, args.task, shape, args.seed, args.wrong_prompts)
+    return lambda staging: corpus.write(staging, args.nj)
 
 
 with plain_errors():

@@ -1,5 +1,7 @@
 """Protocols, the output directory, the generated corpus and the dispatcher."""
 
+import errno
+import json
 import os
 import shutil
 import signal
@@ -75,31 +77,65 @@ def test_speakers_are_split_by_gender():
         split_speakers(genders, 0)
 
 
-def test_an_output_is_made_once_and_only_our_own_entries_are_replaced(tmp_path):
-    calls = []
+def prepare(out, arguments, *names):
+    """Prepare files of these names, and say whether they were written."""
+    written = []
 
-    def write():
-        calls.append((tmp_path / "train").exists())
-        (tmp_path / "train").mkdir()
+    def write(folder):
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            written.append((folder / name).write_text("ours"))
 
-    def prepare(arguments, entries=("train",)):
-        prepare_once(tmp_path, arguments, entries, lambda: write)
+    prepare_once(out, arguments, [name.partition("/")[0] for name in names], lambda: write)
+    return bool(written)
 
-    (tmp_path / "notes").mkdir()
+
+def put(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def visible(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+def test_an_output_is_made_once_and_only_our_own_files_are_replaced(tmp_path):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(prepare, [{"seed": 0, "nj": nj} for nj in range(4)]))
-    assert calls == [False]
-    prepare({"seed": 1})
-    assert calls == [False, False]
-    with pytest.raises(TdsvError, match="notes: exists, and no preparer made it"):
-        prepare({"seed": 2}, ["train", "notes"])
-    assert (tmp_path / "notes").is_dir() and (tmp_path / "train").is_dir()
+        assert sum(pool.map(lambda nj: prepare(tmp_path, {"nj": nj}, "train/text", "wav/a/a.wav"), range(4))) == 1
+    users = {"train/notes": "mine", "train/spk2gender": "mine", "wav/b/b.wav": "mine", "ood/text": "mine"}
+    put(tmp_path, users)
+    assert prepare(tmp_path, {"seed": 1}, "train/prompts")
+    assert visible(tmp_path) == users | {"train/prompts": "ours"} and not (tmp_path / "wav/a").exists()
+    for taken, name in ("ood", "ood/wav.scp"), ("spk2gender", "train/spk2gender"):
+        with pytest.raises(TdsvError, match=f"{taken}: exists, and no preparer made it"):
+            prepare(tmp_path, {"seed": 2}, name)
+    assert visible(tmp_path) == users | {"train/prompts": "ours"}
+    assert not prepare(tmp_path, {"seed": 1}, "train/prompts")
+
+
+def test_a_directory_of_version_0_2_is_kept_and_loses_only_its_own_files(tmp_path):
+    stamp = json.dumps({"out": str(tmp_path), "seed": 0, "version": "0.2.0"})
+    made = {"train/wav.scp": f"a {tmp_path}/wav/s/a.wav\n", "train/enroll": "", "wav/s/a.wav": "", "synthetic": ""}
+    users = {"train/notes": "mine", "wav/s/b.wav": "mine"}
+    put(tmp_path, made | users | {".finished": stamp, ".made": "train\nwav\nsynthetic"})
+    assert not prepare(tmp_path, {"seed": 0}, "train/text")
+    assert prepare(tmp_path, {"seed": 1}, "train/text")
+    assert visible(tmp_path) == users | {"train/text": "ours"}
+
+
+def test_preparing_needs_no_flock(tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    assert prepare(tmp_path, {}, "train/text")
 
 
 def test_a_killed_preparer_leaves_nothing_finished_and_a_finished_one_is_not_touched(tmp_path):
     arguments = "synthetic", str(tmp_path), "--speakers", "12", "--sessions", "1", "--tests", "2"
     with subprocess.Popen([sys.executable, ROOT / "local/prepare.py", *arguments], env=ENVIRONMENT) as process:
-        while not (tmp_path / "wav").exists():
+        while not (tmp_path / ".unfinished/wav").exists():
             assert process.poll() is None
         process.send_signal(signal.SIGKILL)
     with pytest.raises(TdsvError):
@@ -117,7 +153,7 @@ def test_a_killed_preparer_leaves_nothing_finished_and_a_finished_one_is_not_tou
 def test_generated_pass_phrases_have_four_classes_and_do_not_depend_on_threads(tmp_path):
     for name, threads in ("one", 1), ("tw o", 2):
         (tmp_path / name).mkdir()
-        SyntheticCorpus(tmp_path / name, "passphrase", TINY, 0).write(threads)
+        SyntheticCorpus(tmp_path / name, "passphrase", TINY, 0).write(tmp_path / name, threads)
     assert contents(tmp_path / "one") == contents(tmp_path / "tw o")
     corpus = read_corpus(tmp_path / "tw o", "passphrase", RATE)
     sets = corpus.sets
@@ -126,7 +162,7 @@ def test_generated_pass_phrases_have_four_classes_and_do_not_depend_on_threads(t
 
 
 def test_wrong_prompts_make_playback_trials(tmp_path):
-    SyntheticCorpus(tmp_path, "digits", TINY, 1, wrong_prompts=True).write(1)
+    SyntheticCorpus(tmp_path, "digits", TINY, 1, wrong_prompts=True).write(tmp_path, 1)
     assert classes(read_corpus(tmp_path, "digits", RATE).trials["eval"]) == [12, 12, 12, 12]
 
 

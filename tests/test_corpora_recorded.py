@@ -1,6 +1,8 @@
 """The preparers of recorded corpora and the splitter, on generated trees of the same layouts."""
 
 import json
+import os
+import re
 import shutil
 import threading
 from dataclasses import replace
@@ -23,7 +25,7 @@ from tdsv.corpora.takes import find_takes, trimmed
 from tdsv.data.datadir import read_corpus, read_data_dir
 from tdsv.errors import TdsvError
 from tdsv.io.tables import write_tables
-from test_corpora import ROOT, classes, run
+from test_corpora import ROOT, classes, put, run
 
 OWN = 'files: "{speaker}/{word}_{take}"\n'
 
@@ -64,7 +66,7 @@ def test_isolated_words_make_a_corpus_whose_tests_share_no_take_with_enrolment(
     words, tmp_path, task, handsets, expected
 ):
     corpus = JoinedCorpus(replace(described(tmp_path, OWN), handsets=handsets), words, tmp_path / "out", task)
-    corpus.write(2)
+    corpus.write(tmp_path / "out", 2)
     assert classes(read_corpus(tmp_path / "out", task, RATE).trials["eval"]) == expected
     protocol = corpus.protocols["eval"]
     enrolled = {part.tobytes() for takes in protocol.models.values() for t in takes for part in corpus.parts[t.name]}
@@ -86,7 +88,7 @@ def test_copied_silent_and_broken_takes_are_left_out_and_genders_are_read(words,
 def test_trimming_keeps_the_word_and_drops_a_distant_click():
     samples = np.zeros(2 * RATE, np.float32)
     samples[100], samples[8000:12000] = 1, 0.1
-    assert len(trimmed(samples)) == 4000 + 2 * 320
+    assert len(trimmed(samples, RATE)) == 4000 + 2 * 320
 
 
 @pytest.mark.parametrize(
@@ -136,6 +138,53 @@ def test_a_corpus_is_downloaded_once_with_a_progress_bar(words, tmp_path, server
             downloaded(f"{server}/{name}", None, tmp_path / "other")
 
 
+def test_a_tar_file_is_downloaded_and_may_be_moved(words, tmp_path, server):
+    archive = shutil.make_archive(tmp_path / "words", "gztar", words)
+    downloaded(f"{server}/words.tar.gz", None, tmp_path / "here")
+    os.remove(archive)
+    moved = (tmp_path / "here").rename(tmp_path / "there")
+    assert len(list(downloaded(f"{server}/words.tar.gz", None, moved).rglob("*.wav"))) == 120
+
+
+@pytest.mark.parametrize("name", ["asc", "audiomnist", "dspspeech"])
+def test_downloads_are_pinned_and_those_of_version_0_2_still_serve(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("pooch.retrieve", lambda *_, **__: pytest.fail("downloads again"))
+    url = read_description(ROOT / f"conf/corpora/{name}.yaml").url
+    repository, _, revision = url.partition("/archive/")
+    assert re.fullmatch(r"([0-9a-f]{40}|refs/tags/.+)\.zip", revision)
+    stamp = {"out": "/elsewhere", "sha256": None, "url": f"{repository}/archive/HEAD.zip", "version": "0.2.0"}
+    put(tmp_path, {"old/.finished": json.dumps(stamp), "old/.made": "corpus", "old/corpus/a.wav": ""})
+    assert downloaded(url, None, tmp_path) == tmp_path / "old/corpus"
+
+
+@pytest.mark.parametrize(
+    ("task", "lists", "expected"),
+    [
+        ("digits", {"sets": "s0 dev\r\ns1 dev\r\ns2 eval\ns3 eval\nrare eval\ns4 train\n\n"}, [18, 0, 18, 0]),
+        (
+            "passphrase",
+            {
+                "validation_list.txt": "up/s0_nohash_0.wav\nup/s1_nohash_0.wav\n",
+                "testing_list.txt": "up/s2_nohash_0.wav\nup/s3_nohash_1.wav\nup/rare_nohash_0.wav\n",
+            },
+            [4, 12, 4, 12],
+        ),
+    ],
+)
+def test_speech_commands_keeps_its_sets_its_rate_and_its_brief_speakers(tmp_path, task, lists, expected):
+    takes = {f"s{number}": 4 for number in range(6)} | {"brief": 1, "rare": 1}
+    for speaker, word in product(takes, ("zero", "one", "two", "three", "up")):
+        for take in range(takes[speaker]):
+            sound(tmp_path / f"raw/{word}/{speaker}_nohash_{take}.wav", 16000)
+    put(tmp_path / "raw", lists)
+    run("local/prepare.py", "speech-commands", tmp_path, "--corpus-dir", tmp_path / "raw", "--task", task)
+    corpus = read_corpus(tmp_path, task, 16000)
+    speakers = {name: set(data.speakers.values()) for name, data in corpus.sets.items()}
+    assert speakers == {"train": {"s4", "s5", "brief"}, "dev": {"s0", "s1"}, "eval": {"s2", "s3"}}
+    assert np.bincount(corpus.trials["eval"].kind, minlength=4).tolist() == expected
+    assert [soundfile.info(path).samplerate for path in tmp_path.glob("wav/brief/*")] == [16000] * 2
+
+
 @pytest.fixture(scope="module")
 def rsr2015(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rsr2015")
@@ -159,6 +208,7 @@ def rsr2015(tmp_path_factory):
 
 def test_rsr2015_digits(rsr2015, tmp_path):
     printed = run("local/prepare.py", "rsr2015", tmp_path, "--corpus-dir", rsr2015).stdout
+    assert "The trials of dev and eval differ from the paper's" in printed
     assert ["dev", "m", "genuine", "72", "5,134"] in [line.split() for line in printed.splitlines()]
     corpus = read_corpus(tmp_path, "digits", RATE)
     sets = corpus.sets
@@ -178,6 +228,51 @@ def test_rsr2015_pass_phrases(rsr2015, tmp_path):
     assert "f143_015" not in sets["eval"].enroll
     assert classes(corpus.trials["dev"]) == [36, 72, 24, 48]
     assert ["eval", "f", "naive", "36", "2,933,184"] in [line.split() for line in comparison(protocols, "passphrase")]
+
+
+def with_keys(rsr2015, folder, keys):
+    folder.mkdir()
+    for name in "sph", "infos":
+        (folder / name).symlink_to(rsr2015 / name)
+    put(folder / "key", keys)
+    return folder
+
+
+def test_rsr2015_digit_trials_come_from_the_key_files(rsr2015, tmp_path):
+    def models(speaker):
+        return f"{speaker}_04 " + ",".join(f"x/{speaker}/{speaker}_04_06{take}.sph" for take in (1, 2, 3)) + "\r\n"
+
+    keys = {
+        "part3/trn/3seq10_eval_m.trn": models("m101"),
+        "part3/trn/3seq10_eval_f.trn": models("f095") + models("f143"),  # which lacks a recording
+        "part3/ndx/seq5_testeval_m.ndx": "3-4-5-6-7,m101_04,m101/m101_03_064.sph,Y,N,N,N\n"
+        "2-3-4-5-6,m101_04,m101/m101_02_064.sph,Y,N,N,N\n",  # is missing
+        "part3/ndx/seq5_testeval_f.ndx": "2-3-4-5-6,f095_04,f143/f143_02_073.sph,N,N,Y,N\n"
+        "9-9-9-9-9,f095_04,f095/f095_02_073.sph,N,Y,N,N\n2-3-4-5-6,f143_04,f143/f143_02_073.sph,Y,N,N,N\n",
+    }
+    raw, out = with_keys(rsr2015, tmp_path / "raw", keys), tmp_path / "out"
+    printed = run("local/prepare.py", "rsr2015", out, "--corpus-dir", raw).stdout
+    assert (out / "eval/trials").read_text() == "f095_04 f143_02_073 nontarget\nm101_04 m101_03_064 target\n"
+    assert len(read_corpus(out, "digits", RATE).sets["eval"].sources) == 8
+    assert ["eval", "f", "sly", "1", "248,852"] in [line.split() for line in printed.splitlines()]
+    assert (out / "protocol").read_text().startswith("The trials of dev differ")
+    (raw / "key/part3/ndx/seq5_testeval_f.ndx").write_text("\nf095_04 f143_02_073\n")
+    with pytest.raises(TdsvError, match=r"testeval_f\.ndx:2: expected a line such as"):
+        read_protocols(raw, "digits")
+
+
+def test_rsr2015_pass_phrase_keys_are_cut_to_the_papers_fifteen_phrases(rsr2015, tmp_path):
+    keys = {}
+    for speaker in "m051", "f048":
+        takes = {n: ",".join(f"x/{speaker}/{speaker}_0{s}_0{n}.sph" for s in (1, 4, 7)) for n in (15, 16)}
+        keys[f"part1/trn/3sesspwd_dev_{speaker[0]}.trn"] = "".join(f"{speaker}_0{n} {takes[n]}\n" for n in takes)
+        keys[f"part1/ndx/3sess-pwd_dev_{speaker[0]}.ndx"] = "".join(
+            f"{speaker}_0{model},{speaker}/{speaker}_02_0{test}.sph,{'Y,N' if model == test else 'N,Y'},N,N\n"
+            for model, test in product(takes, takes)
+        )
+    protocol = read_protocols(with_keys(rsr2015, tmp_path / "raw", keys), "passphrase")["dev"]
+    assert set(protocol.models) == {"m051_015", "f048_015"}
+    assert protocol.counts() == dict.fromkeys(product("mf", ("genuine", "playback")), 1)
 
 
 def test_rsr2015_needs_its_prompts(tmp_path):

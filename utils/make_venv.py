@@ -8,11 +8,19 @@ import argparse
 import configparser
 import fcntl
 import os
-import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+
+# On an older system the newest llvmlite has no wheel, and an earlier one that has is better than a build from source.
+PIP_OPTIONS = "--quiet", "--disable-pip-version-check", "--prefer-binary"
+# The command finds its interpreter beside itself, so it still works when the checkout is moved or renamed.
+COMMAND = """\
+#!/bin/sh
+exec "$(dirname -- "$(readlink -f -- "$0")")/python3" -P -m tdsv.cli "$@"
+"""
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("venv", type=Path)
@@ -32,13 +40,15 @@ if not os.access(next(folder for folder in (venv, *venv.parents) if folder.exist
 print(f"installing dependencies into {venv}", file=sys.stderr)
 venv.mkdir(parents=True, exist_ok=True)
 with open(venv / ".lock", "w") as lock:
-    fcntl.flock(lock, fcntl.LOCK_EX)
+    with suppress(OSError):  # some file systems have no locks, and the filelock package is not installed yet
+        fcntl.flock(lock, fcntl.LOCK_EX)
     python = venv / "bin" / "python3"
-    install = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *packages]
+    install = [str(python), "-m", "pip", "install", *PIP_OPTIONS, *packages]
     if subprocess.call([sys.executable, "-m", "venv", str(venv)]) or subprocess.call(install):
         sys.exit(f"error: could not set up {venv}; see the messages above")
-    (next(venv.glob("lib/python3*/site-packages")) / "tdsv.pth").write_text(f"{recipe / 'steps'}\n", "utf-8")
-    (venv / "bin" / "tdsv").write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} -P -m tdsv.cli "$@"\n', "utf-8")
+    site, library = next(venv.glob("lib/python3*/site-packages")), str(recipe / "steps")
+    (site / "tdsv.pth").write_text(os.path.relpath(library, site) if recipe in venv.parents else library, "utf-8")
+    (venv / "bin" / "tdsv").write_text(COMMAND, "utf-8")
     (venv / "bin" / "tdsv").chmod(0o755)
     for marker in markers:  # last: they mark the environment as complete
         shutil.copyfile(recipe / "setup.cfg", marker)

@@ -6,6 +6,7 @@ Writes OUT/{train,dev,eval}. Of each gender, dev and eval get 30% of the speaker
 """
 
 import hashlib
+from pathlib import Path
 
 from tdsv.corpora.options import absolute, add_task, at_least, plain_parser
 from tdsv.corpora.preparation import made_in, prepare_once
@@ -23,12 +24,12 @@ parser.add_argument("--channel", type=at_least(0), metavar="N", help="the channe
 args = parser.parse_args()
 
 
-def write() -> None:
+def write(folder: Path) -> None:
     for role, protocol in protocols.items():
         recordings = {entry.recording for entry in protocol.entries}
         if sides := {key: side for key, side in tables["reco2file_and_channel"].items() if key in recordings}:
-            write_tables(args.out / role, {"reco2file_and_channel": sides})
-    write_corpus(args.out, protocols, args.task)
+            write_tables(folder / role, {"reco2file_and_channel": sides})
+    write_corpus(folder, protocols, args.task)
 
 
 with plain_errors():

@@ -1,5 +1,5 @@
 # Arabic Speech Commands (Ghandoura, Hjabo and Al Dakkak, 2021; CC BY 4.0): 30 speakers, 10 takes of each word.
-url: https://github.com/abdulkaderghandoura/arabic-speech-commands-dataset/archive/HEAD.zip
+url: https://github.com/abdulkaderghandoura/arabic-speech-commands-dataset/archive/refs/tags/v1.0.zip
 files: "dataset/{word}/{speaker}_NO_{take}"
 # The speech is Arabic; the corpus labels it in English.
 words: [zero, one, two, three, four, five, six, seven, eight, nine]

@@ -1,7 +1,8 @@
 """Strings and pass-phrases joined from isolated words. A word's first takes enrol, and only the later ones test."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,28 @@ from tdsv.data.words import vocabulary_of
 from tdsv.errors import TdsvError, refuse
 
 HANDSETS = 3  # that each take of a digit is played through
+MIN_TAKES = 4  # in all, of a speaker who only trains
 DITHER = 1e-4  # so that pauses are not digital silence
 
 
 class JoinedCorpus:
-    """Making one reads the takes and plans the protocols; `write` joins the audio."""
+    """Making one reads the takes and plans the protocols; `write` joins the audio.
 
-    def __init__(self, description: Description, folder: Path, out: Path, task: str) -> None:
-        self.description, self.out, self.task = description, out, task
+    `roles` gives speakers' sets, where the corpus has its own; others go to train. With `few_takes`, speakers who have
+    too few takes to enrol and test are kept for train.
+    """
+
+    def __init__(
+        self,
+        description: Description,
+        folder: Path,
+        out: Path,
+        task: str,
+        rate: int = RATE,
+        roles: Mapping[str, str] | None = None,
+        few_takes: bool = False,
+    ) -> None:
+        self.description, self.out, self.task, self.rate = description, out, task, rate
         files = files_under(folder)
         paths = find_takes(description, files, folder)
         found = sorted({label for own in paths.values() for label in own})
@@ -32,27 +47,37 @@ class JoinedCorpus:
         self.spelling = self.words | self.phrase_words
         self._check_words(found, folder)
 
-        takes = read_takes(paths, self.spelling, description.takes)
-        self.takes = {speaker: own for speaker, own in takes.items() if min(map(len, own.values())) > TAKES}
-        if lacking := [speaker for speaker in takes if speaker not in self.takes]:
+        self.takes = read_takes(paths, self.spelling, description.takes, rate)
+        able = {speaker for speaker in self.takes if self._count(speaker) > TAKES}
+        if not able:
+            raise TdsvError(f"{folder}: no speaker has {TAKES + 1} usable takes of every word; add takes or drop words")
+        if not few_takes and (lacking := sorted(self.takes.keys() - able)):
             cause = f"they lack {TAKES + 1} usable takes of every word"
             print(f"warning: speakers {', '.join(lacking)} are left out: {cause}", file=sys.stderr)
-        if not self.takes:
-            raise TdsvError(f"{folder}: no speaker has {TAKES + 1} usable takes of every word; add takes or drop words")
-        self.genders = read_genders(description, self.takes, files, folder)
+        self.genders = read_genders(description, sorted(self.takes if few_takes else able), files, folder)
+        roles = roles or split_speakers({speaker: self.genders[speaker] for speaker in able}, description.seed)
+        for role in SETS[1:]:
+            if sum(roles.get(speaker) == role for speaker in able) < 2:
+                raise TdsvError(f"{folder}: {role} needs two speakers with {TAKES + 1} takes of every word; add some")
 
         self.parts: dict[str, list[np.ndarray]] = {}  # by utterance
         self.protocols = {role: Protocol() for role in SETS}
-        for speaker, role in sorted(split_speakers(self.genders, description.seed).items()):
-            add_speaker = self._add_strings if task == "digits" or role == "train" else self._add_phrases
-            add_speaker(self.protocols[role], speaker)
+        for speaker in self.genders:
+            role = roles.get(speaker, "train")
+            if speaker in able:
+                add_speaker = self._add_strings if task == "digits" or role == "train" else self._add_phrases
+                add_speaker(self.protocols[role], speaker)
+            elif role == "train":
+                self._add_few_takes(self.protocols[role], speaker)
         if task == "passphrase":
             self.protocols["train"].models.clear()  # its strings are no pass-phrases
 
-    def write(self, threads: int) -> None:
+    def write(self, folder: Path, threads: int) -> None:
+        """Write the corpus into `folder`. Its tables expect the audio under `out`."""
         entries = [entry for protocol in self.protocols.values() for entry in protocol.entries]
-        for_each(self._record, list(grouped(entries, lambda entry: entry.session or entry.name).values()), threads)
-        write_corpus(self.out, self.protocols, self.task)
+        sessions = grouped(entries, lambda entry: entry.session or entry.name)
+        for_each(partial(self._record, folder), list(sessions.values()), threads)
+        write_corpus(folder, self.protocols, self.task)
 
     def _check_words(self, found: list[str], folder: Path) -> None:
         hint = f"its files have the labels {' '.join(found[:40])}; put a label such as 01 in quotes"
@@ -90,22 +115,36 @@ class JoinedCorpus:
             protocol.entries += tests
             protocol.tests += tests
 
+    def _add_few_takes(self, protocol: Protocol, speaker: str) -> None:
+        """Deal all the speaker's takes into strings: two at least, so that training sees how one voice varies."""
+        takes = [(label, take) for label in self.words for take in range(len(self.takes[speaker][label]))]
+        order = seeded(self.description.seed, "text", speaker).permutation(len(takes))
+        if len(takes) >= MIN_TAKES:
+            for number, string in enumerate(np.array_split(order, max(len(takes) // TEST_WORDS, 2)), 1):
+                labels, numbers = zip(*(takes[index] for index in string), strict=True)
+                protocol.entries.append(self._join(speaker, f"s{number:02}", labels, numbers))
+
     def _count(self, speaker: str) -> int:
         return min(map(len, self.takes[speaker].values()))
 
-    def _join(self, speaker: str, occasion: str, labels: Sequence[str] | np.ndarray, take: int) -> Entry:
+    def _join(
+        self, speaker: str, occasion: str, labels: Sequence[str] | np.ndarray, take: int | Sequence[int]
+    ) -> Entry:
+        """An utterance of these words. `take` says which take to use, of all of them or of each."""
         who = as_id(speaker)
         name = f"{who}_{occasion}_{len(self.parts):05}"
-        self.parts[name] = [self.takes[speaker][label][take] for label in labels]
+        pairs = zip(labels, np.broadcast_to(take, len(labels)), strict=True)
+        self.parts[name] = [self.takes[speaker][label][number] for label, number in pairs]
         words = tuple(self.spelling[label] for label in labels)
         session = f"{who}_{occasion}" if self.description.handsets else ""
         return Entry(name, who, f"{self.out}/wav/{who}/{name}.wav", words, self.genders[speaker], session)
 
-    def _record(self, session: list[Entry]) -> None:
+    def _record(self, folder: Path, session: list[Entry]) -> None:
         rng = seeded(self.description.seed, "audio", session[0].name)
-        handset = Handset.draw(rng) if self.description.handsets else None
+        handset = Handset.draw(rng, rate=self.rate) if self.description.handsets else None
         for entry in session:
-            pieces = [np.pad(word, rng.integers(RATE // 20, size=2)) for word in self.parts[entry.name]]
-            samples = np.pad(np.concatenate(pieces), rng.integers(RATE // 8, RATE // 3, size=2))
+            pieces = [np.pad(word, rng.integers(self.rate // 20, size=2)) for word in self.parts[entry.name]]
+            samples = np.pad(np.concatenate(pieces), rng.integers(self.rate // 8, self.rate // 3, size=2))
             samples = 0.5 * samples / np.abs(samples).max() + rng.normal(0, DITHER, len(samples))
-            write_wav(entry.location, handset.record(samples, rng) if handset else samples)
+            path = folder / Path(entry.location).relative_to(self.out)
+            write_wav(path, handset.record(samples, rng) if handset else samples, self.rate)

@@ -86,7 +86,7 @@ def write_corpus(out: Path, protocols: Mapping[str, Protocol], task: str) -> Non
             _write_trials(out / name / "trials", protocol, task)
             summary += f", {len(protocol.models)} models, {count_trials(protocol, task).total()} trials"
         write_set(out / name, protocol)
-        print(f"{out / name}: {summary}")
+        print(f"{name}: {summary}")
 
 
 def write_set(path: Path, protocol: Protocol) -> None:

@@ -4,9 +4,10 @@ import os
 import zlib
 from functools import partial
 from pathlib import Path
+from tarfile import TarError
 from zipfile import BadZipFile
 
-from tdsv.corpora.preparation import prepare_once
+from tdsv.corpora.preparation import is_prepared, prepare_once
 from tdsv.errors import TdsvError
 
 AUDIO_SUFFIXES = {".wav", ".flac", ".sph", ".ogg", ".mp3"}
@@ -32,19 +33,22 @@ def named(name: str, files: list[Path], folder: Path) -> Path:
 
 
 def downloaded(url: str, sha256: str | None, cache: Path) -> Path:
-    """The folder in `cache` that holds the contents of a zip file. It is fetched once."""
-    folder = cache / f"{zlib.crc32(url.encode()):08x}"
-    prepare_once(folder, {"url": url, "sha256": sha256}, ["corpus"], lambda: partial(_fetch, url, sha256, folder))
+    """The folder in `cache` that holds the contents of a .zip or .tar.gz file. It is fetched once."""
+    arguments = {"url": url, "sha256": sha256}
+    earlier = (folder for folder in sorted(cache.glob("*/")) if is_prepared(folder, arguments, ["corpus"]))
+    folder = next(earlier, cache / f"{zlib.crc32(url.encode()):08x}")
+    prepare_once(folder, arguments, ["corpus"], lambda: partial(_fetch, url, sha256))
     return folder / "corpus"
 
 
 def _fetch(url: str, sha256: str | None, folder: Path) -> None:
     import pooch
 
-    print(f"downloading {url} into {folder}", flush=True)
+    print(f"downloading {url} into {folder.parent}", flush=True)
     pooch.get_logger().setLevel("WARNING")
+    unpack = pooch.Untar if url.endswith(".tar.gz") else pooch.Unzip
     try:
-        pooch.retrieve(url, sha256, ".zip", folder / "corpus", pooch.Unzip(extract_dir="."), progressbar=True)
-    except (OSError, ValueError, BadZipFile) as error:
+        pooch.retrieve(url, sha256, ".archive", folder / "corpus", unpack(extract_dir="."), progressbar=True)
+    except (OSError, ValueError, BadZipFile, TarError) as error:
         raise TdsvError(f"cannot download {url}: {error}; try again, or fetch it and give --corpus-dir") from None
-    (folder / "corpus/.zip").unlink()
+    (folder / "corpus/.archive").unlink()

@@ -32,12 +32,15 @@ class Handset:
     level: float  # of the peak
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, ripple: float = 3, snr: tuple[float, float] = (15, 30)) -> Self:
+    def draw(
+        cls, rng: np.random.Generator, ripple: float = 3, snr: tuple[float, float] = (15, 30), rate: int = RATE
+    ) -> Self:
         """`ripple` is the standard deviation of the microphone's gain over frequency, in dB."""
-        hertz = np.fft.rfftfreq(RESPONSE_LENGTH, 1 / RATE) + 1
-        band = -10 * np.log10((1 + (rng.uniform(60, 300) / hertz) ** 4) * (1 + (hertz / rng.uniform(3200, 4200)) ** 12))
+        hertz = np.fft.rfftfreq(RESPONSE_LENGTH, 1 / rate) + 1
+        low, high = rng.uniform(60, 300), rng.uniform(3200, 4200) * (rate / RATE)
+        band = -10 * np.log10((1 + (low / hertz) ** 4) * (1 + (hertz / high) ** 12))
         microphone = _minimum_phase(band + _curve(rng, ripple))
-        seconds = np.arange(RESPONSE_LENGTH) / RATE
+        seconds = np.arange(RESPONSE_LENGTH) / rate
         room = rng.standard_normal(RESPONSE_LENGTH) * 1000 ** (-seconds / rng.uniform(0.08, 0.3)) * (seconds > 0.003)
         room *= rng.uniform(0.05, 0.3) / np.linalg.norm(room)
         room[0] = 1
@@ -52,12 +55,12 @@ class Handset:
         return mixed * (self.level / max(np.abs(mixed).max(), 1e-12))
 
 
-def write_wav(path: str, samples: np.ndarray) -> None:
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
+def write_wav(path: Path, samples: np.ndarray, rate: int = RATE) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     # Through Python's own file, so that a full disk is an OSError.
     content = BytesIO()
-    soundfile.write(content, (samples.clip(-1, 1) * 32767).round().astype(np.int16), RATE, format="WAV")
-    Path(path).write_bytes(content.getbuffer())
+    soundfile.write(content, (samples.clip(-1, 1) * 32767).round().astype(np.int16), rate, format="WAV")
+    path.write_bytes(content.getbuffer())
 
 
 def for_each(work: Callable[[Job], None], jobs: Sequence[Job], threads: int) -> None:

@@ -1,12 +1,13 @@
-"""RSR2015's protocols, from file names and prompts alone."""
+"""RSR2015's protocols, from the corpus's key files, or without them from file names and prompts."""
 
 import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 
-from tdsv.corpora.protocol import SETS, TAKES, Entry, Protocol, Words, count_trials
+from tdsv.corpora.protocol import SETS, TAKES, Entry, Protocol, Words, count_trials, write_corpus
 from tdsv.corpora.raw import audio_among, files_under, named
+from tdsv.corpora.rsr2015_keys import ListedProtocol, find_keys, read_keys
 from tdsv.errors import TdsvError
 from tdsv.io.tables import text_blocks
 
@@ -48,6 +49,9 @@ def read_protocols(folder: Path, task: str) -> dict[str, Protocol]:
                 entry = Entry(name, speaker, str(path), prompts[session, sentence], speaker[0], f"{speaker}_{match[2]}")
                 _add(protocols[role], role, task, entry, session, sentence)
     for role, protocol in protocols.items():
+        if role != "train" and (keys := find_keys(files, task, role, {test.gender for test in protocol.tests})):
+            enrolling = {take.name: take for takes in protocol.models.values() for take in takes}
+            protocol = protocols[role] = read_keys(keys, task, enrolling, {test.name: test for test in protocol.tests})
         protocol.models = {model: takes for model, takes in protocol.models.items() if len(takes) == TAKES}
         if role != "train":
             protocol.entries = protocol.tests + [take for takes in protocol.models.values() for take in takes]
@@ -60,11 +64,33 @@ def read_protocols(folder: Path, task: str) -> dict[str, Protocol]:
 def comparison(protocols: Mapping[str, Protocol], task: str) -> Iterator[str]:
     """Lines of a table of our trial counts beside the paper's."""
     yield f"{'set':5} {'gender':6} {'class':9} {'here':>10} {'paper':>10}"
-    counts = {role: count_trials(protocols[role], task) for role in SETS[1:]}
+    counts = {
+        role: own.counts() if isinstance(own, ListedProtocol) else count_trials(own, task)
+        for role, own in protocols.items()
+        if role != "train"
+    }
     for column, (role, gender) in enumerate((role, gender) for role in counts for gender in "mf"):
         for kind, published in PUBLISHED[task].items():
             yield f"{role:5} {gender:6} {kind:9} {counts[role][gender, kind]:10,} {published[column]:10,}"
+    yield provenance(protocols)
     yield WHY_COUNTS_DIFFER[task]
+
+
+def provenance(protocols: Mapping[str, Protocol]) -> str:
+    """A sentence on where the trials come from, to stand beside any comparison with the papers."""
+    if derived := [role for role in SETS[1:] if not isinstance(protocols[role], ListedProtocol)]:
+        cause = "no key files were found, so they are derived from file names"
+        return f"The trials of {' and '.join(derived)} differ from the paper's: {cause}."
+    return "The trials are those of the corpus's key files."
+
+
+def write_protocols(folder: Path, protocols: Mapping[str, Protocol], task: str) -> None:
+    (folder / "protocol").write_text(provenance(protocols) + "\n")
+    for role, protocol in protocols.items():
+        if isinstance(protocol, ListedProtocol):
+            protocol.write(folder / role)
+        else:
+            write_corpus(folder, {role: protocol}, task)
 
 
 def _add(protocol: Protocol, role: str, task: str, entry: Entry, session: int, sentence: int) -> None:

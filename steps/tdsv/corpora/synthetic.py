@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -52,14 +53,13 @@ class SyntheticCorpus:
     seed: int
     wrong_prompts: bool = False
 
-    def write(self, threads: int) -> None:
-        (self.out / "synthetic").write_text(
-            "The speech here is generated: its error rates say nothing of real speech.\n"
-        )
+    def write(self, folder: Path, threads: int) -> None:
+        """Write the corpus into `folder`. Its tables expect the audio under `out`."""
+        (folder / "synthetic").write_text("The speech here is generated: its error rates say nothing of real speech.\n")
         protocols = self.protocols()
         entries = [entry for protocol in protocols.values() for entry in protocol.entries]
-        for_each(self._record, list(grouped(entries, lambda entry: entry.session).values()), threads)
-        write_corpus(self.out, protocols, self.task)
+        for_each(partial(self._record, folder), list(grouped(entries, lambda entry: entry.session).values()), threads)
+        write_corpus(folder, protocols, self.task)
 
     def protocols(self) -> dict[str, Protocol]:
         protocols = {role: Protocol() for role in ("ood", *SETS)}
@@ -118,13 +118,15 @@ class SyntheticCorpus:
             for name, words in named.items()
         ]
 
-    def _record(self, session: list[Entry]) -> None:
+    def _record(self, folder: Path, session: list[Entry]) -> None:
         first = session[0]
         rng = seeded(self.seed, "audio", first.session)
         voice = Voice.draw(seeded(self.seed, "voice", first.speaker), first.gender).varied(rng)
         handset = Handset.draw(rng, 5, (12, 25)) if first.speaker.endswith("ood") else Handset.draw(rng, 2.5, (18, 32))
         for entry in session:
-            write_wav(entry.location, handset.record(voice.say(entry.words, rng), rng))
+            write_wav(
+                folder / Path(entry.location).relative_to(self.out), handset.record(voice.say(entry.words, rng), rng)
+            )
 
 
 def _digit_string(rng: np.random.Generator) -> Words:

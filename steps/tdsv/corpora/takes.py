@@ -11,12 +11,11 @@ import numpy as np
 from tdsv.config.loading import parse_yaml
 from tdsv.corpora.description import Description
 from tdsv.corpora.raw import audio_among, named
-from tdsv.corpora.recording import RATE
 from tdsv.data.validate import GENDERS
 from tdsv.errors import TdsvError, refuse
 from tdsv.io.audio import read_file
 
-FRAME = RATE // 100
+FRAMES_A_SECOND = 100
 MARGIN, LONGEST_PAUSE = 4, 30  # frames
 FAULTS_SHOWN = 5
 Paths = dict[str, dict[str, list[Path]]]  # by speaker and label, in the order of the takes
@@ -39,7 +38,7 @@ def find_takes(description: Description, files: list[Path], folder: Path) -> Pat
     return paths
 
 
-def read_takes(paths: Paths, labels: Collection[str], most: int) -> dict[str, Takes]:
+def read_takes(paths: Paths, labels: Collection[str], max_takes: int, rate: int) -> dict[str, Takes]:
     """Trimmed audio. A copy of an earlier take is left out, since it could end up testing its own enrolment."""
     seen: dict[bytes, Path] = {}
     faults = []
@@ -47,9 +46,9 @@ def read_takes(paths: Paths, labels: Collection[str], most: int) -> dict[str, Ta
     for speaker, own in takes.items():
         for label, usable in own.items():
             for path in paths[speaker].get(label, ()):
-                if len(usable) < most:
+                if len(usable) < max_takes:
                     try:
-                        usable.append(trimmed(_read_new(path, seen)))
+                        usable.append(trimmed(_read_new(path, rate, seen), rate))
                     except TdsvError as error:
                         faults.append(str(error))
     if faults:
@@ -57,16 +56,17 @@ def read_takes(paths: Paths, labels: Collection[str], most: int) -> dict[str, Ta
     return takes
 
 
-def trimmed(samples: np.ndarray) -> np.ndarray:
+def trimmed(samples: np.ndarray, rate: int) -> np.ndarray:
     """The run of sound around the loudest frame, with a faded margin. A click well before or after it is cut off."""
-    power = np.square(samples[: len(samples) // FRAME * FRAME]).reshape(-1, FRAME).mean(axis=1)
+    frame = rate // FRAMES_A_SECOND
+    power = np.square(samples[: len(samples) // frame * frame]).reshape(-1, frame).mean(axis=1)
     peak = power.max()
     loud = np.flatnonzero(power > np.clip(4 * np.quantile(power, 0.1), 3e-4 * peak, 0.01 * peak))
     runs = np.split(loud, np.flatnonzero(np.diff(loud) > LONGEST_PAUSE) + 1)
     run = max(runs, key=lambda frames: np.sqrt(power[frames]).sum())
-    word = samples[max(run[0] - MARGIN, 0) * FRAME : (run[-1] + 1 + MARGIN) * FRAME]
+    word = samples[max(run[0] - MARGIN, 0) * frame : (run[-1] + 1 + MARGIN) * frame]
     from_edge = np.minimum(np.arange(len(word)), np.arange(len(word))[::-1])
-    return word * np.minimum(from_edge / FRAME, 1).astype(np.float32)
+    return word * np.minimum(from_edge / frame, 1).astype(np.float32)
 
 
 def read_genders(
@@ -90,9 +90,9 @@ def as_id(name: str) -> str:
     return re.sub(r"\s", "_", name)
 
 
-def _read_new(path: Path, seen: dict[bytes, Path]) -> np.ndarray:
-    samples = read_file(path, RATE)
-    if len(samples) < MARGIN * FRAME or not np.isfinite(samples).all() or np.abs(samples[:-FRAME]).max() < 1e-6:
+def _read_new(path: Path, rate: int, seen: dict[bytes, Path]) -> np.ndarray:
+    samples, frame = read_file(path, rate), rate // FRAMES_A_SECOND
+    if len(samples) < MARGIN * frame or not np.isfinite(samples).all() or np.abs(samples[:-frame]).max() < 1e-6:
         raise TdsvError(f"{path}: is silent or damaged")
     if (first := seen.setdefault(hashlib.sha1(samples.tobytes()).digest(), path)) != path:
         raise TdsvError(f"{path}: is a copy of {first}")
