@@ -3,7 +3,7 @@
 import json
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
@@ -30,6 +30,13 @@ PAPER = CONF / "paper.yaml"
 @dataclass
 class UsersBackend(Cosine):
     gain: float = setting(1.0, 0, 10)
+
+
+@dataclass
+class UsersOtherTypes(Cosine):
+    band: tuple[int, float] = (0, 1.0)
+    taps: list[float] = field(default_factory=list)
+    width: int | str = "auto"
 
 
 def settings_of(*assignments, file=PAPER, task="digits", with_ood=False):
@@ -152,8 +159,8 @@ def test_numbers_mean_what_they_look_like(text, value):
     assert settings_of(f"ubm.map_relevance={text}").ubms["main"].map_relevance == value
 
 
-def test_a_byte_order_mark_and_windows_line_ends_change_nothing(written):
-    saved = written(b"\xef\xbb\xbf" + PAPER.read_bytes().replace(b"\n", b"\r\n").rstrip())
+def test_a_byte_order_mark_windows_line_ends_and_no_break_spaces_change_nothing(written):
+    saved = written(b"\xef\xbb\xbf" + PAPER.read_bytes().replace(b"\n", b"\r\n").replace(b": ", b":\xc2\xa0").rstrip())
     assert settings_of(file=saved).tree == settings_of().tree
 
 
@@ -204,6 +211,13 @@ def test_a_user_s_class_is_named_by_its_module():
     tree = {"type": f"{__name__}:UsersBackend", "gain": 2.0}
     backend = settings_of(f"systems.z-local.backend={json.dumps(tree)}").systems["z-local"].backend
     assert (backend, plain(backend)) == (UsersBackend(2.0), tree)
+
+
+def test_a_user_s_settings_may_be_of_any_plain_type():
+    tree = {"band": [3, 4], "taps": [1, 0.5], "width": "wide"}
+    assert build(UsersOtherTypes, tree, "mine") == UsersOtherTypes((3, 4.0), [1.0, 0.5], "wide")
+    with pytest.raises(TdsvError, match=r"setting mine.taps: \[1, 'x'\] does not fit: Expected `float`"):
+        build(UsersOtherTypes, {"taps": [1, "x"]}, "mine")
 
 
 def test_costs_and_the_prior_give_bayes_threshold():

@@ -1,12 +1,15 @@
-"""From plain values to dataclasses, checked against their annotations."""
+"""From plain values to parts, which are dataclasses. msgspec checks each setting against its annotation."""
 
 import math
 import re
+import sys
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from inspect import isabstract
-from types import UnionType
-from typing import Any, Literal, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import msgspec
 
 from tdsv.errors import TdsvError, nearest
 from tdsv.io.parameters import type_hints
@@ -44,20 +47,20 @@ TYPES = {
         "alias": "tdsv.backends.fusion:Alias",
     },
 }
-LARGEST_WHOLE = 2**63 - 1  # what arrays and kernels can hold
+FINITE = {
+    int: Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)],  # what arrays and kernels can hold
+    float: Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)],
+}
+IN_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 PART_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")  # they name folders
 
 
 def build(hint: Any, value: Any, where: str) -> Any:
     """The value as the type `hint`. `where` is the setting's dotted name, for messages."""
     origin, arguments = get_origin(hint), get_args(hint)
-    if origin is UnionType:
+    if origin is UnionType and arguments[1:] == (NoneType,):
         return build(arguments[0], value, where)
-    if origin is Literal:
-        if value not in arguments or isinstance(value, bool):
-            raise TdsvError(f"setting {where}: {value!r} is no choice; {nearest(str(value), [*map(str, arguments)])}")
-        return value
-    if origin is tuple:
+    if origin is tuple and ... in arguments:
         return tuple(build(arguments[0], item, where) for item in (value if isinstance(value, list) else [value]))
     if origin is dict:
         if faulty := [name for name in _mapping(value, where) if not PART_NAME.fullmatch(name)]:
@@ -65,7 +68,16 @@ def build(hint: Any, value: Any, where: str) -> Any:
         return {name: build(arguments[1], item, f"{where}.{name}") for name, item in value.items()}
     if is_dataclass(hint):
         return _build_part(hint, value, where)
-    return _build_scalar(hint, value, where)
+    try:
+        return msgspec.convert(value, FINITE.get(hint, hint))
+    except msgspec.ValidationError as error:
+        if origin is Literal:
+            cause = f"is no choice; {nearest(str(value), [*map(str, arguments)])}"
+        elif hint in IN_WORDS:
+            cause = "is out of range" if hint in FINITE and type(value) is int else f"is not {IN_WORDS[hint]}"
+        else:
+            cause = f"does not fit: {error}"
+        raise TdsvError(f"setting {where}: {value!r} {cause}") from None
 
 
 def _build_part(cls: Any, value: Any, where: str) -> Any:
@@ -105,19 +117,6 @@ def _subclass(base: type, name: Any, where: str) -> type:
     return cls
 
 
-def _build_scalar(hint: Any, value: Any, where: str) -> Any:
-    if hint is float and isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", value):
-        value = float(value)  # YAML takes 1e-3 for text
-    if hint in (int, float) and type(value) is int and abs(value) > LARGEST_WHOLE:
-        raise TdsvError(f"setting {where}: {value} is out of range; whole numbers go up to {LARGEST_WHOLE}")
-    if hint is float and type(value) is int:
-        value = float(value)
-    if hint is not Any and (type(value) is not hint or (hint is float and not math.isfinite(value))):
-        wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}.get(hint, hint)
-        raise TdsvError(f"setting {where}: {value!r} is not {wanted}")
-    return value
-
-
 def _mapping(value: Any, where: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise TdsvError(f"setting {where}: expected `name: value` pairs under it, but found {value!r}")
@@ -134,7 +133,7 @@ def plain(value: Any, defaults: bool = True) -> Any:
     if isinstance(value, tuple):
         return [plain(item, defaults) for item in value]
     if not is_dataclass(value):
-        return value
+        return msgspec.to_builtins(value)
     cls, tree = type(value), {}
     if base := next((base.__name__ for base in cls.__mro__ if base.__name__ in TYPES), None):
         path = f"{cls.__module__}:{cls.__name__}"

@@ -74,7 +74,8 @@ def _read(path: Path, task: str, with_ood: bool, depth: int = 0) -> dict[str, An
     """One file, with its task's section and `with_ood` laid over the rest, and all of that over its `base`."""
     if not os.path.isfile(path) or path.stat().st_size > LONGEST_FILE or depth > MAX_BASES:
         raise TdsvError(f"{path}: no such settings file, or it is over 1 MB, or its own base")
-    tree = _section(parse_yaml(path.read_bytes(), str(path)), path)
+    text = path.read_bytes().replace("\N{NO-BREAK SPACE}".encode(), b" ")  # as lines copied from a web page have
+    tree = _section(parse_yaml(text, str(path)), path)
     sections = {name: _section(tree.pop(name, None), path) for name in TASKS}
     tree = merged(tree, sections[task])
     extra, base = _section(tree.pop("with_ood", None), path), tree.pop("base", None)
@@ -117,14 +118,16 @@ class _Loader(yaml.SafeLoader):
                 problem = f"{key.value} is given twice" if isinstance(key, yaml.ScalarNode) else "a name must be text"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
-            key.tag = "tag:yaml.org,2002:str"
+            key.tag, key.style = "tag:yaml.org,2002:str", '"'
         return node
 
     def construct_object(self, node: Any, deep: bool = False) -> Any:
-        """Numbers are decimal. YAML 1.1 would read 064 as 52, and 1:30 as 90."""
+        """Numbers are decimal. YAML 1.1 would read 064 as 52, 1:30 as 90, and 1e-3 as text."""
         kind = node.tag.rpartition(":")[2]
         if kind == "int" and re.fullmatch(r"[-+]?[\d_]+", node.value):
             return int(node.value)
+        if kind == "str" and not node.style and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", node.value):
+            return float(node.value)
         if kind in ("int", "timestamp") or (kind == "float" and ":" in node.value):
             return node.value
         return super().construct_object(node, deep=True)  # which refuses a value that holds itself
