@@ -104,7 +104,7 @@ def test_viterbi_training_of_the_tied_mixture_never_lowers_the_likelihood():
 
 @pytest.mark.parametrize("run", [20_000, 16])
 def test_ubm_statistics(monkeypatch, run):
-    monkeypatch.setattr("tdsv.models.gmm.TILE", run)
+    monkeypatch.setattr("tdsv.models.gmm.CHUNK", run)
     item = tied_utterance(np.random.default_rng(4))
     collected = trained(UbmStatistics(least_posterior=0.0), tied_utterance).collect(item)
     expected = rows_of(posteriors_of(CODEBOOK, item.speech()), item.speech(), np.zeros(len(item.speech())))

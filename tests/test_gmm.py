@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import draw, loglikes_of, posteriors_of, random_cases, random_gmm, utterance_of, weighted_log_densities
 from tdsv.core.utterance import TrainingData
-from tdsv.models.gmm import TILE, Gmm
+from tdsv.models.gmm import CHUNK, Gmm
 from tdsv.models.ubm import BLOCK, MIN_FRAMES, Ubm
 
 TRUE = Gmm(  # two pairs, which growth by doubling can find
@@ -32,7 +32,7 @@ def trained(background, **settings):
 @random_cases(5)
 def test_the_e_step_sums_posteriors_over_all_tiles(rng):
     gmm = random_gmm(rng, 6, 3)
-    frames = draw(rng, gmm, 2 * TILE + 7)
+    frames = draw(rng, gmm, 2 * CHUNK + 7)
     moments, posteriors = gmm.e_step([frames[:9], frames[9:]]), posteriors_of(gmm, frames)
     assert_allclose(gmm.loglikes(frames)[0], loglikes_of(gmm, frames), atol=1e-4)
     assert_allclose(moments.counts, posteriors.sum(axis=1), rtol=1e-5)

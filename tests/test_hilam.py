@@ -47,11 +47,11 @@ def ratio(gmm, frames):
     return loglikes_of(gmm, frames) - loglikes_of(UBM, frames)
 
 
-@pytest.fixture(params=["one tile", "many tiles"])
+@pytest.fixture(params=["one batch", "many batches"])
 def trials(request, monkeypatch):
-    if request.param == "many tiles":
-        monkeypatch.setattr(adapted, "TILE_MIXTURES", 2)
-        monkeypatch.setattr(adapted, "TILE_FRAMES", 15)
+    if request.param == "many batches":
+        monkeypatch.setattr(adapted, "BATCH_MIXTURES", 2)
+        monkeypatch.setattr(adapted, "BATCH_FRAMES", 15)
     rng = np.random.default_rng(1)
     return [enrolment(rng) for _ in range(5)], [draw(rng, UBM, frames) for frames in (STATES, 9, 5, 8)]
 

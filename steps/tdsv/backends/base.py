@@ -35,7 +35,8 @@ class Backend(ABC):
     def model_side(self, vectors: np.ndarray, word: int, folds: np.ndarray) -> np.ndarray:
         """From (models, components, dimension) to (models, components, width).
 
-        What is learned on dev must not serve a model from speakers of that model's own fold.
+        `folds` says which part of dev each model's speaker is in. A back end that learns on dev must score a model
+        with what it learned from the other parts, or dev's scores would flatter it.
         """
 
     @abstractmethod

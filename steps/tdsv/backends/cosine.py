@@ -47,7 +47,7 @@ class WeightedCosine(Backend):
 
 
 def _agreement(pairs: Pairs) -> np.ndarray:
-    """(3, components): sums of products, and of each side's squares, of tests and their speaker's mean model."""
+    """The sums m.t, m.m and t.t: (3, components), over the tests t, where m is the mean model of t's speaker."""
     paired = pairs.targets.T.astype(np.float32)
     models = np.tensordot(paired / paired.sum(axis=1, keepdims=True).clip(1), pairs.models, 1)
     tests = np.vecdot(pairs.tests, pairs.tests) * (paired.sum(axis=1, keepdims=True) > 0)

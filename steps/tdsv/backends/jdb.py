@@ -12,11 +12,13 @@ from tdsv.kernels.vectors import jdb_side
 from tdsv.parts import learned, setting
 
 MAX_CORRELATION = 0.98
-MAX_EXAMPLES = 8000  # a word and class, for component fusion
+MAX_EXAMPLES = 8000  # of each word and class, for component fusion
 
 
 @dataclass
 class _PairSums(Accumulator):
+    """First and second order sums over same-speaker pairs of an enrolment vector e and a test vector t."""
+
     pairs: int
     e: np.ndarray
     t: np.ndarray
@@ -33,20 +35,25 @@ class _Standardiser:
     transform: np.ndarray
 
     def side(self, vectors: np.ndarray, correlations: np.ndarray, own: int) -> np.ndarray:
-        """Standard coordinates, then two columns: this side's term of the ratio, and a 1 to pick up the other's."""
+        """The standardised vectors, with two more columns.
+
+        Column `own` holds the part of the log-likelihood ratio that depends on this side alone, and the other holds 1.
+        The inner product of a model's side with a test's is then the whole ratio.
+        """
         weights = -0.5 * correlations**2 / (1 - correlations**2)
         if len(self.mean) > 1:
             return jdb_side(vectors, self.mean, self.transform, weights, own)
-        turned = (vectors - self.mean)[:, 0] @ self.transform
-        return jdb_side(turned[:, None], np.zeros_like(weights), np.ones_like(weights), weights, own)
+        rotated = (vectors - self.mean)[:, 0] @ self.transform
+        return jdb_side(rotated[:, None], np.zeros_like(weights), np.ones_like(weights), weights, own)
 
 
 @dataclass
 class Jdb(Backend):
     """A Gaussian on same-speaker pairs (equation 8), against the same with its sides independent (equation 9).
 
-    Blocks are full for vectors of one component (y), and diagonal otherwise (z). In canonical coordinates both come
-    to one correlation a coordinate. Variances and correlations are drawn toward their averages by `shrinkage`.
+    Blocks are full for vectors of one component (y), and diagonal otherwise (z). Both are stored in canonical
+    coordinates, where C_ee and C_tt are I, and C_et is a diagonal of correlations. `shrinkage` draws variances and
+    correlations toward their averages.
     """
 
     shrinkage: float = setting(0.5, 1e-4, 1)
@@ -135,7 +142,7 @@ class FusedJdb(Jdb):
         return ratios[:, model, test].T, pairs.targets[model, test], folds
 
     def _fit(self, ratios: np.ndarray, is_target: np.ndarray) -> np.ndarray:
-        """Weights are drawn toward the best equal ones, and returned in units of those."""
+        """Weights are drawn toward the best equal ones, and rerotated in units of those."""
         weights, components = balanced(is_target.astype(int)), ratios.shape[1]
         totals = ratios.sum(axis=1, keepdims=True)
         unit = 1 / (totals.std() + 1e-9)
@@ -145,8 +152,8 @@ class FusedJdb(Jdb):
         return np.append(fitted[:-1], fitted[-1] / scale)
 
 
-def _sample(mask: np.ndarray, most: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(np.flatnonzero(mask))[:most])
+def _sample(mask: np.ndarray, limit: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(np.flatnonzero(mask))[:limit])
 
 
 def _pair_sums(pairs: Pairs) -> _PairSums:

@@ -70,7 +70,7 @@ def symmetric(raw: np.ndarray, model_moments: np.ndarray, test_moments: np.ndarr
 
 
 def _design(strings: Sequence[Words]) -> np.ndarray:
-    """A row a string: the log of its length, and each word's share of it."""
+    """The regression's inputs. Each string's row holds the log of its length, and each word's share of it."""
     lengths = np.array([len(string) for string in strings])
     words = np.fromiter((word for string in strings for word in string), int)
     shares = np.zeros((len(strings), words.max() + 1))

@@ -1,4 +1,4 @@
-"""Cuts a trial list into rectangles of models by tests, since systems score all of a rectangle at once."""
+"""Cuts a trial list into blocks of models by tests, since a system scores a whole block in one matrix product."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 MAX_MODELS, MIN_MODELS, MAX_TESTS = 256, 4, 256
-MIN_DENSITY = 1 / 8  # of trials in a rectangle; below it the models are halved, so sparse lists stay cheap
+MIN_DENSITY = 1 / 8  # a block with a smaller share of trials is split, so that sparse lists stay cheap
 
 
 @dataclass(frozen=True)
 class TrialBlock:
-    """`models` and `tests` number the rectangle's sides. Trial `trials[i]` is its cell `cells[i]`, row by row."""
+    """The block's rows are `models`, and its columns `tests`. Trial `trials[i]` is cell `cells[i]`, counted by rows."""
 
     models: np.ndarray
     tests: np.ndarray
@@ -20,7 +20,7 @@ class TrialBlock:
 
 
 def trial_blocks(model: np.ndarray, test: np.ndarray, wanted: np.ndarray, group: np.ndarray) -> Iterator[TrialBlock]:
-    """Cover the trials where `wanted` is true. A tile's models are all of one `group`: (models,)."""
+    """Cover the trials where `wanted` is true. `group` has a value for each model, and no block mixes two values."""
     for value in np.unique(group):
         rows = np.flatnonzero(wanted & (group == value)[model]).astype(np.int32)
         if len(rows):
@@ -45,6 +45,6 @@ def _cover(model: np.ndarray, test: np.ndarray, rows: np.ndarray) -> Iterator[Tr
 
 
 def renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What np.unique gives with its inverse, without sorting."""
+    """The same as np.unique(numbers, return_inverse=True), but without the cost of a sort."""
     present = np.bincount(numbers) > 0
     return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[numbers]

@@ -1,4 +1,4 @@
-"""Work in blocks that the data alone fixes, so that no result depends on the number of jobs."""
+"""Work divided into blocks. The data alone decides the blocks, so no result depends on the number of jobs."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
@@ -56,15 +56,15 @@ def _map_over(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return [function(item) for item in items]
 
 
-def batches(items: Sequence[T], most: int) -> list[list[T]]:
-    """The fewest runs of at most `most` items, of nearly equal lengths."""
-    count = -(-len(items) // most)
+def batches(items: Sequence[T], limit: int) -> list[list[T]]:
+    """The fewest runs of at most `limit` items, of nearly equal lengths."""
+    count = -(-len(items) // limit)
     return [list(items[len(items) * i // count : len(items) * (i + 1) // count]) for i in range(count)]
 
 
-def spread(items: Sequence[T], most: int) -> list[T]:
-    """At most `most` items, evenly spaced."""
-    count = min(most, len(items))
+def spread(items: Sequence[T], limit: int) -> list[T]:
+    """At most `limit` items, evenly spaced."""
+    count = min(limit, len(items))
     return [items[len(items) * i // count] for i in range(count)]
 
 

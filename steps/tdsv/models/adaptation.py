@@ -27,8 +27,8 @@ def stack_shifts(shifts: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Shortlist:
-    """The work on test utterances that all models share: the UBM's best components for each frame."""
+class GaussianSelection:
+    """The UBM's best components for each frame of some tests. It is computed once, and serves every model."""
 
     utterance_bounds: np.ndarray
     component_bounds: np.ndarray
@@ -37,7 +37,7 @@ class Shortlist:
     rows: np.ndarray  # each listed frame, standardised by its component, then a 1
 
     @classmethod
-    def of(cls, ubm: Gmm, utterances: Sequence[np.ndarray], top: int) -> "Shortlist":
+    def of(cls, ubm: Gmm, utterances: Sequence[np.ndarray], top: int) -> "GaussianSelection":
         frames = np.concatenate(utterances)
         component, frame, weight, _ = ubm.posteriors(frames, 0, top)
         order = np.argsort(component.astype(np.int16), kind="stable")

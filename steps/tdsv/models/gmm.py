@@ -1,4 +1,7 @@
-"""Gaussian mixtures with diagonal covariances: one, or one a state."""
+"""Gaussian mixtures with diagonal covariances: a single mixture, or one for each state of an HMM.
+
+Densities are computed from a frame's *powers* [1, x, x^2], since a log density is linear in them.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,10 +15,10 @@ from tdsv.kernels.gaussians import add_by_cell, powers, state_scores
 from tdsv.kernels.posteriors import best_components, log_sums
 
 ALL = slice(None)
-TILE = 512  # frames at a time, so that densities stay in cache
+CHUNK = 512  # frames at a time, so that densities stay in cache
 VARIANCE_FLOOR = 0.01  # of the variance of all frames
-MIN_COUNT = 3.0  # frames below which a component keeps its parameters
-MIN_POSTERIOR = 1e-6  # that an E-step counts: nearly all are smaller, and together they weigh nothing
+MIN_COUNT = 3.0  # a component with fewer frames keeps its old parameters
+MIN_POSTERIOR = 1e-6  # the E-step drops smaller posteriors, which are many but weigh next to nothing
 
 
 class Posteriors(NamedTuple):
@@ -70,7 +73,7 @@ class Gmm:
 
     @property
     def size(self) -> int:
-        """Components a state."""
+        """The number of components in each state."""
         return len(self.weights) // self.states
 
     @cached_property
@@ -81,27 +84,27 @@ class Gmm:
         return np.column_stack([constant, scaled, -0.5 / self.variances]).astype(np.float32)
 
     def densities(self, rows: np.ndarray, states: np.ndarray | slice = ALL) -> np.ndarray:
-        """Weighted log densities (components of the states, frames), of `powers` rows."""
+        """Weighted log densities (components, frames) of the given states, from the frames' powers."""
         return self.coefficients.reshape(self.states, -1)[states].reshape(-1, rows.shape[1]) @ rows.T
 
     def loglikes(self, frames: np.ndarray, states: np.ndarray | slice = ALL) -> np.ndarray:
         """(states, frames)"""
-        densities = (self.densities(rows, states) for rows in tiles(frames))
+        densities = (self.densities(rows, states) for rows in chunked_powers(frames))
         return np.hstack([log_sums(run, len(run) // self.size) if self.size > 1 else run for run in densities])
 
-    def posteriors(self, frames: np.ndarray, floor: float, most: int | None = None) -> Posteriors:
-        """Of one mixture: each frame's best component, and up to `most` in all whose posteriors reach `floor`."""
-        return pruned(map(self.densities, tiles(frames)), floor, most)
+    def posteriors(self, frames: np.ndarray, floor: float, top: int | None = None) -> Posteriors:
+        """For each frame, the `top` best components whose posteriors reach `floor`. The very best is always kept."""
+        return pruned(map(self.densities, chunked_powers(frames)), floor, top)
 
     def aligned_posteriors(self, rows: np.ndarray, states: np.ndarray, floor: float) -> Posteriors:
-        """Within each frame's given state, of `powers` rows."""
+        """The posteriors among the components of each frame's given state, from the frames' powers."""
         own = pruned([state_scores(self.coefficients, rows, states, self.size)], floor)
         return own._replace(component=states[own.frame] * self.size + own.component)
 
     def e_step(self, utterances: Iterable[np.ndarray]) -> Moments:
         """The E-step of one mixture, on matrices of frames."""
-        all_tiles = (rows for frames in utterances for rows in tiles(frames))
-        return self._moments((rows, pruned([self.densities(rows)], MIN_POSTERIOR)) for rows in all_tiles)
+        all_powers = (rows for frames in utterances for rows in chunked_powers(frames))
+        return self._moments((rows, pruned([self.densities(rows)], MIN_POSTERIOR)) for rows in all_powers)
 
     def e_step_aligned(self, utterances: Iterable[tuple[np.ndarray, np.ndarray]]) -> Moments:
         """The E-step, on pairs of frames and their states."""
@@ -132,7 +135,7 @@ class Gmm:
         return replace(self, means=(moments.first + relevance * self.means) / (moments.counts[:, None] + relevance))
 
     def split(self, size: int) -> "Gmm":
-        """Halve each state's heaviest components, until it has `size` or twice what it had."""
+        """Split each state's heaviest components in two, until it has `size` components or all have been split."""
         weights = self.weights.reshape(self.states, -1).copy()
         means, variances = (array.reshape(*weights.shape, -1).copy() for array in (self.means, self.variances))
         heaviest = np.arange(self.states)[:, None], np.argsort(-weights, kind="stable")[:, : size - self.size]
@@ -148,20 +151,20 @@ class Gmm:
         )
 
 
-def runs(values: np.ndarray) -> Iterator[np.ndarray]:
-    """Values that have a row a frame, a cacheful at a time."""
-    return (values[start : start + TILE] for start in range(0, max(len(values), 1), TILE))
+def chunks(values: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows, in chunks that fit the processor's cache."""
+    return (values[start : start + CHUNK] for start in range(0, max(len(values), 1), CHUNK))
 
 
-def tiles(frames: np.ndarray) -> Iterator[np.ndarray]:
-    return map(powers, runs(frames))
+def chunked_powers(frames: np.ndarray) -> Iterator[np.ndarray]:
+    return map(powers, chunks(frames))
 
 
-def pruned(densities: Iterable[np.ndarray], floor: float, most: int | None = None) -> Posteriors:
-    """From the log densities (components, frames) of consecutive runs of frames."""
+def pruned(densities: Iterable[np.ndarray], floor: float, top: int | None = None) -> Posteriors:
+    """Posteriors without the small ones, from the log densities (components, frames) of consecutive chunks."""
     parts, start = [], 0
     for run in densities:
-        component, frame, weight, loglike = best_components(run, float(floor), most or len(run))
+        component, frame, weight, loglike = best_components(run, float(floor), top or len(run))
         parts.append(Posteriors(component, frame + start, weight, loglike))
         start += run.shape[1]
     if len(parts) == 1:

@@ -1,7 +1,7 @@
-"""Baum-Welch statistics (digit paper, equations 1 and 2), in three ways.
+"""Baum-Welch statistics (digit paper, equations 1 and 2), from a UBM, a tied mixture or an alignment.
 
-Statistics are sparse, because a word visits few components: a matrix with a row for each visited pair of word and
-component, in order, holding the word, the component, the count N and the first-order sums F.
+Statistics are sparse, because a word visits few components. They are a matrix with a row for each visited pair of
+word and component, in sorted order. A row holds the word, the component, the count N and the first-order sums F.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ from tdsv.core.utterance import MAIN, TrainingData, Utterance
 from tdsv.core.workload import spread
 from tdsv.kernels.gaussians import powers, sum_by_cell
 from tdsv.models.aligner import BLOCK, SILENCE
-from tdsv.models.gmm import Gmm, Moments, pruned, tiles
+from tdsv.models.gmm import Gmm, Moments, chunked_powers, pruned
 from tdsv.models.tied_mixture import TiedMixture
 from tdsv.models.word_hmm import VARIANCE_PRIOR
 from tdsv.parts import learned, setting
@@ -33,7 +33,7 @@ class Assignments(NamedTuple):
 
 @dataclass
 class Collector(ABC):
-    """Assigns frames to the components of `gmm`, and sums them."""
+    """A statistics extractor. It assigns frames to the components of `gmm`, and sums them."""
 
     least_posterior: float = setting(0.025, 0, 1)
     frontend: str = learned()
@@ -46,6 +46,7 @@ class Collector(ABC):
     def assign(self, utterance: Utterance) -> Assignments: ...
 
     def collect(self, utterance: Utterance) -> np.ndarray:
+        """N_c = sum of p(c | o_t), equation (1), and F_c = sum of p(c | o_t) o_t, equation (2), for each word."""
         visited, counts, sums = sum_by_cell(*self.assign(utterance), utterance.frames(self.frontend))
         statistics = np.empty((len(visited), 3 + sums.shape[1]), np.float32)
         statistics[:, WORD], statistics[:, COMPONENT] = np.divmod(visited, len(self.gmm.weights))
@@ -65,7 +66,7 @@ class UbmStatistics(Collector):
         self.gmm, self.frontend = ubm.gmm(), ubm.frontend
 
     def assign(self, utterance: Utterance) -> Assignments:
-        plain = tiles(utterance.speech(self.frontend))
+        plain = chunked_powers(utterance.speech(self.frontend))
         softened = plain if self.temperature == 1 else (rows / np.float32(self.temperature) for rows in plain)
         component, frame, weight, _ = pruned(map(self.gmm.densities, softened), self.least_posterior)
         return Assignments(component, utterance.voiced().nonzero()[0][frame], weight)

@@ -39,6 +39,7 @@ class Subspace:
 
     @cached_property
     def _grams(self) -> np.ndarray:
+        """U_c' U_c for each component c, packed."""
         upper = _upper_cells(self.rank)
         grams = np.empty((len(self.loadings), len(upper)), np.float32)
         for block, gram in zip(self.loadings, grams, strict=True):
@@ -46,10 +47,10 @@ class Subspace:
         return grams
 
     def __getstate__(self) -> dict[str, np.ndarray]:
-        return {"loadings": self.loadings}  # the cache is quicker to compute than to send to a job
+        return {"loadings": self.loadings}  # a job computes `_grams` sooner than it would receive them
 
     def precisions(self, counts: np.ndarray, explained: np.ndarray | None = None) -> np.ndarray:
-        """Packed Cholesky factors of I + sum of N_c U_c' U_c, less `explained`, for counts: (factors, components)."""
+        """Posterior precisions I + U' N U - explained, as packed Cholesky factors. counts: (factors, components)."""
         triangles = counts @ self._grams
         if explained is not None:
             triangles -= explained
@@ -65,7 +66,10 @@ class Subspace:
         return SubspaceSums(cross, counts.T @ precisions, second, len(means))
 
     def m_step(self, sums: SubspaceSums) -> "Subspace":
-        """The M-step, then minimum divergence: rescale so that the factors' second moment is the identity."""
+        """Solve U_c (sum of N_c E[x x']) = sum of F_c E[x]' for each component.
+
+        The minimum-divergence step follows: it rescales U so that the factors' second moment is the identity.
+        """
         from scipy.linalg import lapack
 
         rank, loadings = self.rank, np.empty_like(self.loadings)
@@ -79,4 +83,5 @@ class Subspace:
 
 
 def _upper_cells(rank: int) -> np.ndarray:
+    """Where the upper triangle lies in a flattened square matrix."""
     return np.flatnonzero(np.tri(rank).T)

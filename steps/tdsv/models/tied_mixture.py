@@ -1,4 +1,4 @@
-"""The tied-mixture model (digit paper, II-B): a state a word, differing from the UBM in its weights alone."""
+"""The tied-mixture model (digit paper, II-B): each word is one state, which is the UBM with its own weights."""
 
 import logging
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from tdsv.core.workload import spread
 from tdsv.kernels.gaussians import add_by_cell
 from tdsv.kernels.viterbi import best_path
 from tdsv.models.aligner import BLOCK, Aligner, equal_split
-from tdsv.models.gmm import Gmm, Posteriors, pruned, runs, tiles
+from tdsv.models.gmm import Gmm, Posteriors, chunked_powers, chunks, pruned
 from tdsv.parts import learned, setting
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class TiedMixture(Aligner):
     most_iterations: int = setting(30, 1, 1000)
     frontend: str = learned()
     gmm: Gmm = learned()
-    gains: np.ndarray = learned()  # (words, components): a word's weights over the UBM's
+    gains: np.ndarray = learned()  # (words, components): a word's weights divided by the UBM's
 
     def train(self, training: TrainingData) -> None:
         ubm = training.ubms[self.ubm]
@@ -37,12 +37,14 @@ class TiedMixture(Aligner):
         self.gains = np.ones((training.vocabulary_size, self.gmm.size), np.float32)
         utterances = spread(training.utterances, self.most_utterances)
         # The UBM's posteriors are most of the work, and the same in every pass.
-        heard = [own for block in training.workload(utterances, BLOCK).map(self._hear_block) for own in block]
+        cached = [
+            own for block in training.workload(utterances, BLOCK).map(self._ubm_posteriors_block) for own in block
+        ]
         segmentations: list[np.ndarray] = []
         one_hot = np.eye(len(self.gains), dtype=np.float32)
         for iteration in range(self.most_iterations):
             previous, segmentations, sums = segmentations, [], np.zeros(self.gains.shape[::-1])
-            for utterance, posteriors in zip(utterances, heard, strict=True):
+            for utterance, posteriors in zip(utterances, cached, strict=True):
                 ratios = self._ratios(posteriors)
                 segmentations.append((_segment if iteration else _flat_start)(ratios, utterance.words))
                 shares = one_hot[segmentations[-1]] / ratios
@@ -57,24 +59,24 @@ class TiedMixture(Aligner):
     def align(self, utterance: Utterance) -> np.ndarray:
         voiced = utterance.voiced()
         alignment = np.zeros(len(voiced), np.int32)
-        alignment[voiced] = 1 + _segment(self._ratios(self._hear(utterance)), utterance.words)
+        alignment[voiced] = 1 + _segment(self._ratios(self._ubm_posteriors(utterance)), utterance.words)
         return alignment
 
     def word_posteriors(self, frames: np.ndarray, words: np.ndarray, floor: float) -> Posteriors:
-        """Under the weights of each frame's word."""
-        log_gains, pairs = np.log(self.gains.T), zip(tiles(frames), runs(words), strict=True)
+        """The components' posteriors, under the weights of each frame's word."""
+        log_gains, pairs = np.log(self.gains.T), zip(chunked_powers(frames), chunks(words), strict=True)
         return pruned((self.gmm.densities(rows) + log_gains.take(own, axis=1) for rows, own in pairs), floor)
 
-    def _hear(self, utterance: Utterance) -> Posteriors:
-        """With small indices, since training keeps those of all its utterances."""
+    def _ubm_posteriors(self, utterance: Utterance) -> Posteriors:
+        """The indices are 32-bit, since training keeps the posteriors of all its utterances in memory."""
         component, frame, weight, loglike = self.gmm.posteriors(utterance.speech(self.frontend), MIN_POSTERIOR)
         return Posteriors(component.astype(np.int32), frame.astype(np.int32), weight, loglike)
 
-    def _hear_block(self, utterances: Sequence[Utterance]) -> list[Posteriors]:
-        return [self._hear(utterance) for utterance in utterances]
+    def _ubm_posteriors_block(self, utterances: Sequence[Utterance]) -> list[Posteriors]:
+        return [self._ubm_posteriors(utterance) for utterance in utterances]
 
     def _ratios(self, posteriors: Posteriors) -> np.ndarray:
-        """(frames, words): each word's likelihood over the UBM's."""
+        """(frames, words): each word's likelihood divided by the UBM's."""
         ratios = np.zeros((posteriors.frame.max() + 1, len(self.gains)), np.float32)
         add_by_cell(posteriors.frame, posteriors.component, posteriors.weight, self.gains.T.copy(), ratios)
         return ratios

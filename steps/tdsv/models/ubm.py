@@ -15,8 +15,8 @@ from tdsv.parts import learned, setting
 log = logging.getLogger(__name__)
 
 BLOCK = 200  # utterances
-MIN_FRAMES = 50  # a component; with fewer the mixture shrinks
-SAMPLE_FRAMES = 400  # a component, while the mixture grows
+MIN_FRAMES = 50  # for each component; with fewer frames, the mixture gets fewer components
+SAMPLE_FRAMES = 400  # for each component, while the mixture grows
 GROWTH_PASSES, SETTLING_PASSES = 4, 10
 
 

@@ -19,9 +19,9 @@ from tdsv.models.statistics import COMPONENT, COUNT, VALUES, Assignments, Collec
 from tdsv.parts import learned, setting
 
 MAX_UTTERANCES = 3000
-PRIOR_FRAMES = 50.0  # of the shared covariance, beyond `shrinkage`, for components that train seldom visits
+PRIOR_FRAMES = 50.0  # the shared covariance counts as so many frames, which steadies seldom visited components
 CORRELATION_FLOOR = 0.01
-OFFSET_RELEVANCE = 4.0  # frames; beyond them, a component says no more about the common offset
+OFFSET_RELEVANCE = 4.0  # a component with many more frames than this gets no larger say in the common offset
 
 
 @dataclass
@@ -44,9 +44,9 @@ class WhitenedStatistics(Collector):
         scatters = sums[:, 1:, 1:] - counts * means.mT * means
         shared, identity = scatters.sum(axis=0) / counts.sum(), np.eye(means.shape[2])
         scales = (np.diag(shared) + 1e-12)[:, None] ** -0.5
-        first = scales * _inverse_root(scales * shared * scales.T + CORRELATION_FLOOR * identity)
-        own = (first.T @ scatters @ first + PRIOR_FRAMES * identity) / (counts + PRIOR_FRAMES)
-        self.whiteners = (first @ _inverse_root((1 - self.shrinkage) * own + self.shrinkage * identity)).astype("f4")
+        common = scales * _inverse_root(scales * shared * scales.T + CORRELATION_FLOOR * identity)
+        own = (common.T @ scatters @ common + PRIOR_FRAMES * identity) / (counts + PRIOR_FRAMES)
+        self.whiteners = (common @ _inverse_root((1 - self.shrinkage) * own + self.shrinkage * identity)).astype("f4")
         self.centres = means[:, 0].astype(np.float32)
         self.gmm = Gmm(self.posteriors.gmm.weights, np.zeros(self.centres.shape), np.ones(self.centres.shape))
 
@@ -80,6 +80,6 @@ class WhitenedStatistics(Collector):
 
 
 def _inverse_root(covariances: np.ndarray) -> np.ndarray:
-    """The symmetric one, which turns no component's axes away from the others'."""
+    """The symmetric inverse square root. It adds no rotation, so the components' axes stay comparable."""
     values, vectors = np.linalg.eigh(covariances)
     return vectors / np.sqrt(values.clip(1e-6))[..., None, :] @ vectors.mT

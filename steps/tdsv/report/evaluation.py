@@ -58,7 +58,9 @@ def _figures(scored: ScoredSet, contrast: Contrast, scores: np.ndarray, threshol
     speakers = len(np.unique(scored.speakers(targets)[0]))
     errors = round(figures["eer"] / 100 * min(len(targets), len(nontargets)))
     doubts = [f"only {speakers} speakers"] * (speakers < MIN_SPEAKERS)
-    doubts += [f"only {errors} errors at the EER"] * (errors < MIN_ERRORS)
+    doubts += [{0: "no errors", 1: "only 1 error"}.get(errors, f"only {errors} errors") + " at the EER"] * (
+        errors < MIN_ERRORS
+    )
 
     resampled = scored.resampled(contrast, scores, threshold, resamples)
     for name, unit, cost, guessing in ("eer", 100, 1, 50), ("mindcf08", 1, DCF08, 1):

@@ -10,19 +10,19 @@ import numpy as np
 from tdsv.core.utterance import MAIN, Enrolment, TrainingData, Utterance
 from tdsv.core.workload import batches
 from tdsv.kernels.viterbi import best_scores
-from tdsv.models.adaptation import Shortlist, shifts_of, stack_shifts
+from tdsv.models.adaptation import GaussianSelection, shifts_of, stack_shifts
 from tdsv.models.hilam import adapt_phrase, adapt_speaker
 from tdsv.models.ubm import Ubm
 from tdsv.parts import learned, setting
 from tdsv.systems.base import Enrolled, Probe, System
 
-# A tile of frames by mixtures is about 2 MB: large enough for efficient products, small enough for the cache.
-TILE_MIXTURES, TILE_FRAMES = 192, 2800
+# A batch of frames by mixtures is about 2 MB: large enough for efficient products, small enough for the cache.
+BATCH_MIXTURES, BATCH_FRAMES = 192, 2800
 
 
 @dataclass
 class AdaptedSystem(System):
-    """A model is the shifts of one or more mixtures, one under another. `top` components a frame are scored."""
+    """A model holds the mean shifts of one or more mixtures, stacked. Each frame is scored on `top` components."""
 
     ubm: str = MAIN
     relevance: float = setting(2.0, 1e-3)
@@ -39,20 +39,25 @@ class AdaptedSystem(System):
     def stack(self, models: Sequence[Enrolled]) -> tuple[str, list[np.ndarray]]:
         shape = self.background.gmm(models[0].gender).means.shape
         shifts = [model.matrix.reshape(-1, *shape) for model in models]
-        runs = batches(shifts, max(1, TILE_MIXTURES // len(shifts[0])))
+        runs = batches(shifts, max(1, BATCH_MIXTURES // len(shifts[0])))
         return models[0].gender, [stack_shifts(np.stack(run, axis=1).reshape(-1, *shape)) for run in runs]
 
     def score(self, models: tuple[str, list[np.ndarray]], tests: Sequence[Probe]) -> np.ndarray:
-        gender, tiles = models
+        gender, stacks = models
         frames, columns = [test.matrix for test in tests], []
-        for run in batches(frames, max(1, TILE_FRAMES * len(frames) // sum(map(len, frames)))):
-            shortlist = Shortlist.of(self.background.gmm(gender), run, self.top)
-            columns.append(np.concatenate([self._scores(shortlist, shortlist.log_ratios(tile)) for tile in tiles], 2))
+        for run in batches(frames, max(1, BATCH_FRAMES * len(frames) // sum(map(len, frames)))):
+            selection = GaussianSelection.of(self.background.gmm(gender), run, self.top)
+            columns.append(
+                np.concatenate([self._scores(selection, selection.log_ratios(stack)) for stack in stacks], 2)
+            )
         return np.concatenate(columns, axis=1).transpose(0, 2, 1)
 
     @abstractmethod
-    def _scores(self, shortlist: Shortlist, log_ratios: np.ndarray) -> np.ndarray:
-        """(variants, utterances, models), from (frames, mixtures): all models' first mixture, then their second..."""
+    def _scores(self, selection: GaussianSelection, log_ratios: np.ndarray) -> np.ndarray:
+        """Scores (variants, utterances, models), from log-likelihood ratios (frames, mixtures).
+
+        The columns hold every model's first mixture, then every model's second, and so on.
+        """
 
 
 @dataclass
@@ -66,8 +71,8 @@ class GmmUbm(AdaptedSystem):
             for ubm, enrolment in zip(ubms, enrolments, strict=True)
         ]
 
-    def _scores(self, shortlist: Shortlist, log_ratios: np.ndarray) -> np.ndarray:
-        return shortlist.means(log_ratios)[None]
+    def _scores(self, selection: GaussianSelection, log_ratios: np.ndarray) -> np.ndarray:
+        return selection.means(log_ratios)[None]
 
 
 @dataclass
@@ -97,8 +102,8 @@ class Hilam(AdaptedSystem):
             models.append(np.vstack([shifts_of(gmm, ubm) for gmm in (speaker, *states)]))
         return models
 
-    def _scores(self, shortlist: Shortlist, log_ratios: np.ndarray) -> np.ndarray:
+    def _scores(self, selection: GaussianSelection, log_ratios: np.ndarray) -> np.ndarray:
         layers = log_ratios.reshape(len(log_ratios), 1 + self.states, -1)
-        independent = shortlist.means(layers[:, 0])
-        dependent = best_scores(layers, 1, shortlist.utterance_bounds) / shortlist.lengths[:, None].astype(np.float32)
-        return np.stack([independent, dependent, dependent - independent])
+        s_ti = selection.means(layers[:, 0])
+        s_td = best_scores(layers, 1, selection.utterance_bounds) / selection.lengths[:, None].astype(np.float32)
+        return np.stack([s_ti, s_td, s_td - s_ti])

@@ -24,13 +24,15 @@ log = logging.getLogger(__name__)
 
 BLOCK = 600  # utterances, in whole speakers
 EXTRACTED_AT_ONCE = 128
-UTTERANCES_A_RANK, CLASSES_A_RANK = 8, 2  # with less data the ranks shrink
+UTTERANCES_PER_RANK, CLASSES_PER_RANK = 8, 2  # each dimension of U, and of V, needs so much data
 
 
 @dataclass(frozen=True)
 class _Stack:
+    """Models that are ready to score: by word, the positions of those that enrolled it, and each back end's side."""
+
     count: int
-    by_word: dict[int, tuple[np.ndarray, list[np.ndarray]]]  # the models that hold the word, and a side a back end
+    by_word: dict[int, tuple[np.ndarray, list[np.ndarray]]]
 
 
 @dataclass
@@ -82,36 +84,38 @@ class JfaSystem(System):
 
     def train_backend(self, train: Sequence[LabelledTrials], dev: Sequence[LabelledTrials]) -> None:
         if self.local:
-            self.centres = self._word_means([item for panel in train for item in panel.vectors])
+            self.centres = self._word_means([item for group in train for item in group.vectors])
         for backend in self._backends:
             backend.train(len(self.centres), partial(self._pairs, train), partial(self._pairs, dev))
 
     def stack(self, models: Sequence[Enrolled]) -> _Stack:
         folds, by_word = np.array([model.fold for model in models]), {}
         for word in range(len(self.centres)):
-            holders, vectors = self._vectors(models, word)
-            if len(holders):
-                sides = [backend.model_side(vectors, word, folds[holders]) for backend in self._backends]
-                by_word[word] = holders, [side.reshape(len(holders), -1) for side in sides]
+            model_rows, vectors = self._vectors(models, word)
+            if len(model_rows):
+                sides = [backend.model_side(vectors, word, folds[model_rows]) for backend in self._backends]
+                by_word[word] = model_rows, [side.reshape(len(model_rows), -1) for side in sides]
         return _Stack(len(models), by_word)
 
     def score(self, models: _Stack, tests: Sequence[Probe]) -> np.ndarray:
-        """Equation 10, over the test's number of words. A word that the enrolment lacks adds nothing."""
+        """Equation 10, divided by the test's number of words. A word that the enrolment lacks adds nothing."""
         scores = np.zeros((len(self._backends), models.count, len(tests)), np.float32)
-        for word, (holders, sides) in models.by_word.items():
-            sayers, vectors = self._vectors(tests, word)
+        for word, (model_rows, sides) in models.by_word.items():
+            test_rows, vectors = self._vectors(tests, word)
             for total, backend, side in zip(scores, self._backends, sides, strict=True):
-                if len(sayers):
-                    total[np.ix_(holders, sayers)] += side @ backend.test_side(vectors).reshape(len(sayers), -1).T
+                if len(test_rows):
+                    total[np.ix_(model_rows, test_rows)] += (
+                        side @ backend.test_side(vectors).reshape(len(test_rows), -1).T
+                    )
         return scores / np.array([len(set(test.words)) if self.local else 1 for test in tests], "f4")
 
     def _fit(self, training: TrainingData, utterances: Sequence[Utterance], name: str, gmm: Gmm, local: bool) -> Jfa:
         speakers = list(grouped(utterances, lambda utterance: utterance.speaker).values())
-        rank = _supported("channel", self.channel_rank, (len(utterances) - len(speakers)) // UTTERANCES_A_RANK)
+        rank = _supported_rank("channel", self.channel_rank, (len(utterances) - len(speakers)) // UTTERANCES_PER_RANK)
         channel, speaker = Subspace.random(gmm.means.shape, rank, seed=0), None
         if self.factors == "y":
             classes = len(speakers) * (training.vocabulary_size if local else 1)
-            rank = _supported("speaker", self.speaker_rank, classes // CLASSES_A_RANK)
+            rank = _supported_rank("speaker", self.speaker_rank, classes // CLASSES_PER_RANK)
             speaker = Subspace.random(gmm.means.shape, rank, seed=1)
         jfa = Jfa(gmm, channel, speaker, self.relevance, local)
         workload = training.workload(speakers, max(1, BLOCK * len(speakers) // len(utterances)))
@@ -132,25 +136,30 @@ class JfaSystem(System):
         return (sums / counts.clip(1)[:, None, None]).astype(np.float32)
 
     def _vectors(self, items: Sequence[Enrolled | Probe], word: int) -> tuple[np.ndarray, np.ndarray]:
-        """The items that hold the word, and their dense vectors: centred, then of unit length (III-C)."""
-        vectors, holders = np.empty((len(items), *self.centres.shape[1:]), np.float32), list[int]()
+        """The positions of the items that hold the word, and their vectors, centred and length-normalised (III-C)."""
+        vectors, rows = np.empty((len(items), *self.centres.shape[1:]), np.float32), list[int]()
         for number, item in enumerate(items):
-            if unit_vector(item.matrix, word, self.centres[word], vectors[len(holders)]):
-                holders.append(number)
-        return np.array(holders, int), vectors[: len(holders)]
+            if unit_vector(item.matrix, word, self.centres[word], vectors[len(rows)]):
+                rows.append(number)
+        return np.array(rows, int), vectors[: len(rows)]
 
-    def _pairs(self, panels: Sequence[LabelledTrials], word: int) -> Iterator[Pairs]:
-        for panel in panels:
-            (holders, models), (sayers, tests) = self._vectors(panel.models, word), self._vectors(panel.tests, word)
-            if len(holders) and len(sayers):
-                both, folds = np.ix_(holders, sayers), np.array([panel.models[holder].fold for holder in holders])
-                yield Pairs(models, tests, panel.targets[both], panel.nontargets[both], folds, panel.test_folds[sayers])
+    def _pairs(self, groups: Sequence[LabelledTrials], word: int) -> Iterator[Pairs]:
+        for group in groups:
+            (model_rows, models), (test_rows, tests) = (
+                self._vectors(group.models, word),
+                self._vectors(group.tests, word),
+            )
+            if len(model_rows) and len(test_rows):
+                both, folds = np.ix_(model_rows, test_rows), np.array([group.models[row].fold for row in model_rows])
+                yield Pairs(
+                    models, tests, group.targets[both], group.nontargets[both], folds, group.test_folds[test_rows]
+                )
 
 
-def _supported(name: str, rank: int, most: int) -> int:
-    if most < rank:
-        log.info(f"the {name} rank shrinks from {rank} to {max(most, 1)}, which is what the data supports")
-    return max(1, min(rank, most))
+def _supported_rank(name: str, rank: int, max_rank: int) -> int:
+    if max_rank < rank:
+        log.info(f"the {name} rank shrinks from {rank} to {max(max_rank, 1)}, which is what the data supports")
+    return max(1, min(rank, max_rank))
 
 
 def _statistics(groups: Sequence[Sequence[Utterance]], name: str) -> list[list[np.ndarray]]:
