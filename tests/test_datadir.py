@@ -125,6 +125,8 @@ FAULTS = {
     "two speakers": ("eval/enroll", "e2", "u3", "eval/enroll:1: model m has more than one speaker"),
     "false target": ("eval/trials", "u2 non", "u2 ", "trials:2: trial m u2 is labelled target, but .* is playback"),
     "false nontarget": ("dev/trials", "u1 ", "u1 non", "trials:1: trial m u1 is labelled nontarget, but .* genuine"),
+    "false class": ("eval/trials", "u2 nontarget", "u2 IC", "trial m u2 is labelled sly, but .* is playback"),
+    "no enroll": ("eval/enroll", ".*", "", "eval/trials:1: model m is no utterance, and there is no enroll"),
     "bad gender": ("dev/spk2gender", " f", " x", "spk2gender:1: speaker devA has the gender x"),
     "no gender": ("train/spk2gender", ".* m", "", "train/spk2gender: trainB has no gender"),
     "no audio": ("dev/wav.scp", "u1.wav", "gone.wav", "dev/wav.scp:3: u1: .*gone.wav: cannot be read"),
@@ -178,6 +180,29 @@ def test_eval_may_lack_the_truth(root, task, blind):
     assert kinds(root, task) == [GENUINE, NONTARGET, NONTARGET, NONTARGET]
     edit(root, "eval/trials", r" \w*target", "")
     assert kinds(root, task) == [UNLABELLED] * 4
+
+
+def test_class_labels_stand_in_for_the_truth(root):
+    (root / "eval/trials").write_text("m u1 TC\nm u2 TW\nm u3 IC\nm u4 IW\n")
+    for name in "utt2spk", "text":
+        edit(root / "eval", name, "^u.*", "")
+    assert kinds(root, "passphrase") == [GENUINE, PLAYBACK, SLY, NAIVE]
+
+
+def test_pairs_of_utterances_need_no_enroll(root):
+    (root / "eval/enroll").unlink()
+    (root / "eval/trials").write_text("1 e1 e2\n1 e2 u1\n0 u1 u2\n0 u3 e1\n")
+    data = read_corpus(root, "passphrase", RATE).sets["eval"]
+    assert kinds(root, "passphrase") == [GENUINE, GENUINE, PLAYBACK, SLY]
+    assert data.enroll["e2"] == ("e2",) and data.pool_of("e1") != data.pool_of("e2")
+    edit(root, "eval/trials", "e1 e2", "e1 e1")
+    with pytest.raises(TdsvError, match="trial e1 e1 tests audio that also enrols"):
+        kinds(root, "passphrase")
+
+
+def test_eval_is_optional(root):
+    shutil.rmtree(root / "eval")
+    assert list(read_corpus(root, "digits", RATE).sets) == ["train", "dev"]
 
 
 def test_a_test_may_say_unknown_words(root):

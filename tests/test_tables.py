@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tdsv.core.trials import GENUINE, NONTARGET, UNLABELLED
+from tdsv.core.trials import GENUINE, NAIVE, NONTARGET, PLAYBACK, SLY, UNLABELLED
 from tdsv.data.trial_list import read_trials
 from tdsv.errors import TdsvError
 from tdsv.io import tables
@@ -61,6 +61,18 @@ def test_forms_of_label(tmp_path, content):
     assert rows(tmp_path / "trials", content) == ([(1, "n", "v", GENUINE), (2, "m", "u", NONTARGET)], [])
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "model-id evaluation-file-id trial-type\nm u TC\nm v TW\nn u IC\nn v iw",
+        "\nm,u,Y,N,N,N\r\nm,s1/v.sph,N,Y,N,N\nn,s1/u,N,N,Y,N\nn,v,N,N,N,Y",
+    ],
+)
+def test_labels_that_give_the_class(tmp_path, content):
+    expected = [(2, "m", "u", GENUINE), (3, "m", "v", PLAYBACK), (4, "n", "u", SLY), (5, "n", "v", NAIVE)]
+    assert rows(tmp_path / "trials", content) == (expected, [])
+
+
 def test_numeric_ids_are_not_taken_for_labels(tmp_path):
     ids = ("0", "1", "2")
     found, faults = rows(tmp_path / "trials", "1 0 target\n0 2 1\n1 2\n2 1 0\n", ids, ids)
@@ -75,6 +87,8 @@ def test_numeric_ids_are_not_taken_for_labels(tmp_path):
         ("1 m x", ":1: utterance x is not in wav.scp"),
         ("m u maybe", ":1: expected"),
         ("m u target 3", ":1: expected"),
+        ("m,u,Y,Y,N,N", ":1: expected"),
+        ("m u TC\nm u TW", ":2: trial m u is also a target"),
         ("m", ":1: expected"),
         ("m u target\nm u imp", ":2: trial m u is also a target"),
         ("\n", ": is empty"),

@@ -1,9 +1,12 @@
 """Kaldi data directories, read and validated. All faults are reported at once."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
 
 from tdsv.core.trials import Trials
 from tdsv.data import validate
@@ -19,12 +22,13 @@ from tdsv.io.audio import Source, check_many
 from tdsv.io.tables import Table
 
 DISJOINT_SETS = ("train", "dev"), ("train", "eval"), ("dev", "eval"), ("ood", "eval")
+UNTESTED = "train", "unsplit"
 Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Sets by their roles: train, dev, eval and ood. Their tables are sorted by key."""
+    """Sets by their roles: train, dev, eval, ood or unsplit. Their tables are sorted by key."""
 
     vocabulary: tuple[str, ...]  # empty if unknown
     sets: dict[str, DataSet] = field(default_factory=dict)
@@ -41,8 +45,9 @@ def read_corpus(
     skip_unreadable: bool = False,
     ood: Path | None = None,
 ) -> Corpus:
-    """Read ROOT/{train,dev,eval}, and the out-of-domain directory if there is one."""
-    paths = {role: root / role for role in ("train", "dev", "eval")} | ({"ood": ood} if ood else {})
+    """Read ROOT/train and ROOT/dev, with ROOT/eval and the out-of-domain directory if they are there."""
+    roles = ("train", "dev", "eval") if os.path.lexists(root / "eval") else ("train", "dev")
+    paths = {role: root / role for role in roles} | ({"ood": ood} if ood else {})
     return _Reader(task, rate, channel, skip_unreadable).read(paths)
 
 
@@ -62,10 +67,17 @@ def read_scoring_dir(
 
 
 def read_data_dir(
-    path: Path, role: str, task: str, rate: int, *, channel: int | None = None, skip_unreadable: bool = False
+    path: Path,
+    role: str,
+    task: str,
+    rate: int,
+    vocabulary: Sequence[str] = (),
+    *,
+    channel: int | None = None,
+    skip_unreadable: bool = False,
 ) -> Corpus:
-    """Read one directory as train, dev, eval or ood, without the checks that need the other sets."""
-    return _Reader(task, rate, channel, skip_unreadable).read({role: path})
+    """Read one directory in one role, without the checks that need the other sets. An unsplit one may be a sheet."""
+    return _Reader(task, rate, channel, skip_unreadable).read({role: path}, vocabulary)
 
 
 @dataclass
@@ -77,6 +89,7 @@ class _Reader:
     allow_leaks: bool = False
     faults: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)  # faults that leave scores right and make error rates false
+    _source: str = ""  # the set whose words are the vocabulary
 
     def read(self, paths: Mapping[str, Path], vocabulary: Sequence[str] = ()) -> Corpus:
         found = {
@@ -84,11 +97,12 @@ class _Reader:
             for role, path in paths.items()
             if (tables := validate.read_tables(path, self.task, role, self.faults))
         }
-        corpus = Corpus(vocabulary_of(found["train"]["text"].values()) if "train" in found else tuple(vocabulary))
+        self._source = "" if vocabulary else next((role for role in found if role in UNTESTED), "")
+        corpus = Corpus(vocabulary_of(found[self._source]["text"].values()) if self._source else tuple(vocabulary))
         gendered = any(tables["spk2gender"] for role, tables in found.items() if role != "ood")
         audio = SharedAudio(self.rate)
         for role, tables in found.items():
-            self._add_set(corpus, role, tables, gendered and role != "ood", audio)
+            self._add_set(corpus, role, tables, gendered and role not in ("ood", "unsplit"), audio)
         for one, other in DISJOINT_SETS:
             if one in found and other in found:
                 self.leaks += validate.shared_speakers(found[one]["utt2spk"], found[other]["utt2spk"])
@@ -106,13 +120,17 @@ class _Reader:
         parse = word_parser(corpus.vocabulary)
         text, asked = ({key: parse(typed) for key, typed in tables[name].items()} for name in ("text", "prompts"))
         text = _sorted(text) if self.task == "digits" else one_spelling(_sorted(text))
+        pairs = role in ("dev", "eval") and not tables["enroll"]
+        listed = self._read_trials(tables) if role in ("dev", "eval") else None
+        if pairs and listed:
+            tables["enroll"].update({model: model for model in listed[0].models})
         enroll = {model: tuple(takes.split()) for model, takes in tables["enroll"].items()}
         enrolled = {take for takes in enroll.values() for take in takes if take in sources}
         same = audio.between(role, role, enrolled)
 
         self.faults += validate.unknown_ids(tables)
         self.faults += validate.lacking(speakers, enrolled if role == "eval" else sources, "speaker")
-        self.faults += validate.speaker_faults(tables)
+        self.faults += validate.speaker_faults(tables, any_gender=role == "unsplit")
         self.faults += validate.mixed_models(tables["enroll"], speakers, "speaker")
         self.faults += validate.repeated_takes(tables["enroll"], same)
         if gendered:
@@ -122,8 +140,16 @@ class _Reader:
             self._check_words(tables, role, sources, enrolled, text, asked, corpus.vocabulary)
 
         prompts, tests = text | asked, []
-        if role in ("dev", "eval") and (trials := self._trials(tables, role, enroll, text, prompts, same)):
-            corpus.trials[role], tests = trials, trials.tests
+        if listed:
+            alone = pairs or self.task == "digits"
+            takes = enroll if alone else _takes_of_same_phrase(enroll, speakers, text)
+            path = speakers.path.with_name("trials")
+            self.leaks += self_enrolled(path, *listed, takes, same)
+            # Kaldi's way to say that a speaker is unknown is to name the speaker after the utterance.
+            known = {key: speaker for key, speaker in speakers.items() if speaker != key or role == "dev"}
+            expected = prompts if self.task == "digits" else None
+            corpus.trials[role] = with_classes(path, *listed, enroll, known, text, expected, self.faults)
+            tests = listed[0].tests
         words = {}
         if self.task == "digits":
             words = text | {key: prompts[key] for key in tests if key in prompts}
@@ -146,6 +172,7 @@ class _Reader:
             _sorted(enroll),
             tests,
             unreadable,
+            pairs,
         )
 
     def _check_words(
@@ -160,38 +187,27 @@ class _Reader:
     ) -> None:
         if self.task == "digits":
             # The utterances whose text the models are aligned with; for the others it is the prompt.
-            aligned = [key for key in utterances if role == "train" or key in enrolled or key not in asked]
+            aligned = [key for key in utterances if role in UNTESTED or key in enrolled or key not in asked]
             self.faults += validate.lacking(tables["text"], utterances if role == "dev" else aligned, "text")
             said = {key: text[key] for key in aligned if key in text}
-            self.faults += validate.word_faults(tables["text"], said, vocabulary, rare=role == "train")
+            self.faults += validate.word_faults(tables["text"], said, vocabulary, rare=role == self._source)
             self.faults += validate.word_faults(tables["prompts"], asked, vocabulary)
+        elif role == "unsplit":
+            self.faults += validate.lacking(tables["text"], utterances if text else (), "text, though others have")
+            self.faults += validate.word_faults(tables["text"], text, ())
         elif role != "train":
             self.faults += validate.lacking(tables["text"], utterances if role == "dev" else (), "text")
             phrases = {key: said for key, said in text.items() if key in enrolled}
             self.faults += validate.word_faults(tables["text"], phrases, ())
             self.faults += validate.mixed_models(tables["enroll"], phrases, "text")
 
-    def _trials(
-        self,
-        tables: Tables,
-        role: str,
-        enroll: dict[str, Words],
-        text: dict[str, Words],
-        prompts: dict[str, Words],
-        same: Mapping[str, Sequence[str]],
-    ) -> Trials | None:
+    def _read_trials(self, tables: Tables) -> tuple[Trials, np.ndarray] | None:
         path = tables["enroll"].path.with_name("trials")
         try:
-            trials, lines = read_trials(path, enroll, validate.listing(tables), self.faults)
+            return read_trials(path, tables["enroll"], validate.listing(tables), self.faults)
         except TdsvError as error:
             self.faults.append(str(error))
             return None
-        takes = _takes_of_same_phrase(enroll, tables["utt2spk"], text) if self.task == "passphrase" else enroll
-        self.leaks += self_enrolled(path, trials, lines, takes, same)
-        asked = prompts if self.task == "digits" else None
-        # Kaldi's way to say that a speaker is unknown is to name the speaker after the utterance.
-        speakers = {key: speaker for key, speaker in tables["utt2spk"].items() if speaker != key or role == "dev"}
-        return with_classes(path, trials, lines, enroll, speakers, text, asked, self.faults)
 
     def _check_audio(self, listing: Table, sources: dict[str, Source]) -> tuple[dict[str, float], dict[str, str]]:
         outcomes = dict(zip(sources, check_many(sources.values(), self.rate), strict=True))

@@ -24,9 +24,14 @@ class DataSet:
     enroll: dict[str, Words]  # by model
     tests: list[str]
     unreadable: dict[str, str]  # the reason
+    pairs: bool = False  # the trials pair utterances, so each model is one utterance
 
     def speaker_of(self, model: str) -> str:
         return self.speakers[self.enroll[model][0]]
+
+    def pool_of(self, model: str) -> str:
+        """Equal for the models that may learn from one another's takes. In pairs, those takes are also the tests."""
+        return model if self.pairs else self.speaker_of(model)
 
     def gender_of(self, model: str) -> str:
         return self.genders.get(self.speaker_of(model), "")

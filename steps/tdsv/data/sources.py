@@ -35,7 +35,7 @@ def sources_of(wav: Table, segments: Table, sides: Table, channel: int | None, f
             faults.append(f"{sides.at(name)}: {side} is no channel; write A or B")
         else:
             recordings[name] = replace(recordings[name], channel=SIDES[side.lower()])
-    if not segments.path.exists():
+    if not segments:
         return recordings
 
     sources = {}

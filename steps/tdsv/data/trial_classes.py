@@ -39,11 +39,13 @@ def with_classes(
 
     derived = 2 * other_speaker.astype(np.int8) + wrong_text
     known = speaker_known & text_known
-    contradicted = np.where(derived == GENUINE, known & (trials.kind == NONTARGET), trials.kind == GENUINE)
+    classed = (trials.kind >= GENUINE) & (trials.kind < NONTARGET)
+    differs = (speaker_known & (other_speaker != trials.kind >> 1)) | (text_known & (wrong_text != trials.kind & 1))
+    contradicted = np.where(classed, differs, known & (derived == GENUINE) & (trials.kind == NONTARGET))
 
     def cause(row: int) -> str:
-        label = "target" if trials.kind[row] == GENUINE else "nontarget"
-        truth = CLASSES[derived[row]] if known[row] else "an imposture"
+        label = ("target", *CLASSES[1:], "nontarget")[trials.kind[row]]
+        truth = CLASSES[derived[row]] if known[row] else "of another class"
         return f"is labelled {label}, but by utt2spk and text it is {truth}; correct one of them, or drop the labels"
 
     faults += row_faults(path, trials, lines, contradicted, cause)

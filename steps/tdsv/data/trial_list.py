@@ -1,17 +1,24 @@
 """Reading `trials`, which may run to many millions of lines: words become numbers at once, and numpy does the rest."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from tdsv.core.trials import GENUINE, NONTARGET, UNLABELLED, Trials
+from tdsv.core.trials import GENUINE, NAIVE, NONTARGET, PLAYBACK, SLY, UNLABELLED, Trials
 from tdsv.io.tables import text_blocks
 
-WORD_LABELS = {"target": GENUINE, "tgt": GENUINE, "true": GENUINE} | dict.fromkeys(
-    ("nontarget", "non-target", "imp", "impostor", "false"), NONTARGET
+CLASS_LABELS = {"tc": GENUINE, "tw": PLAYBACK, "ic": SLY, "iw": NAIVE}  # target or impostor, correct or wrong
+WORD_LABELS = (
+    dict.fromkeys(("target", "tgt", "true"), GENUINE)
+    | dict.fromkeys(("nontarget", "non-target", "imp", "impostor", "false"), NONTARGET)
+    | CLASS_LABELS
 )
+FLAGS = dict(zip(("Y,N,N,N", "N,Y,N,N", "N,N,Y,N", "N,N,N,Y"), CLASS_LABELS, strict=True))  # of RedDots and RSR2015
+FLAGGED_LINE = re.compile(rf"^[ \t]*([^,\s]+),([^,\s]+),({'|'.join(FLAGS)})[ \t]*$", re.MULTILINE)
+HEADER = re.compile(r"\Amodel-id[ \t].*")  # of the SdSV and TdSV challenges
 NUMBER_LABELS = {"1": GENUINE, "0": NONTARGET}
 LINES_SHOWN = 15  # for each kind of fault; the rest are counted
 LINE_END = "\0"  # no text holds it, so it can stand for the newline among a block's words
@@ -20,7 +27,12 @@ LINE_END = "\0"  # no text holds it, so it can stand for the newline among a blo
 def read_trials(
     path: Path, models: Collection[str], utterances: Collection[str], faults: list[str]
 ) -> tuple[Trials, np.ndarray]:
-    """The sound trials, with their labels as kinds, and the line number of each. Bad lines are added to `faults`."""
+    """The sound trials, with their labels as kinds, and the line number of each. Bad lines are added to `faults`.
+
+    Without `models`, a trial pairs two utterances, of which the first is the model.
+    """
+    lack = "is not in enroll; add it there" if models else "is no utterance, and there is no enroll; write that file"
+    models = models or utterances
     cased = {case(word): kind for word, kind in WORD_LABELS.items() for case in (str.lower, str.upper, str.title)}
     names = sorted({LINE_END, *models, *utterances, *cased, *NUMBER_LABELS})
     codes = _Codes(zip(names, count()))
@@ -39,6 +51,10 @@ def read_trials(
     columns = [[np.empty(0, dtype)] for dtype in (np.int32, np.int32, np.int8, np.int32)]
     lines_before, bad_lines = 0, 0
     for block in text_blocks(path):
+        if not lines_before and "model-id" not in models:
+            block = HEADER.sub("", block)
+        if ",N" in block:
+            block = FLAGGED_LINE.sub(lambda line: _without_flags(line, utterances), block)
         words = block.replace("\n", f" {LINE_END} ").split()
         coded = np.fromiter(map(codes.__getitem__, words), np.int32, len(words))
         ends = np.flatnonzero(coded == codes[LINE_END])
@@ -53,7 +69,7 @@ def read_trials(
         bad = np.flatnonzero(~sound & (widths > 0))
         for row in bad[: max(LINES_SHOWN - bad_lines, 0)]:
             fields = words[ends[row] - widths[row] + label_first[row] : ends[row]]
-            faults.append(f"{path}:{lines_before + row + 1}: {_cause(fields, shaped[row], models)}")
+            faults.append(f"{path}:{lines_before + row + 1}: {_cause(fields, shaped[row], models, lack)}")
         numbers = np.arange(1, len(ends) + 1, dtype=np.int32) + lines_before
         for column, values in zip(columns, (model, test, kind, numbers), strict=True):
             column.append(values[sound])
@@ -93,13 +109,19 @@ class _Codes(dict[str, int]):
         return self.unknown
 
 
-def _cause(fields: list[str], shaped: bool, models: Collection[str]) -> str:
+def _without_flags(line: re.Match[str], utterances: Collection[str]) -> str:
+    """`model,speaker/utterance.sph,Y,N,N,N` as `model utterance tc`."""
+    model, test, flags = line.groups()
+    return f"{model} {test if test in utterances else PurePosixPath(test).stem} {FLAGS[flags]}"
+
+
+def _cause(fields: list[str], shaped: bool, models: Collection[str], lack: str) -> str:
     if not shaped:
         return (
             f"expected `model utterance [target|nontarget]` or `1|0 model utterance`, found {' '.join(fields)[:80]!r}"
         )
     if fields[0] not in models:
-        return f"model {fields[0]} is not in enroll; add it there, or remove the trial"
+        return f"model {fields[0]} {lack}, or remove the trial"
     return f"utterance {fields[1]} is not in wav.scp (or segments); add it there, or remove the trial"
 
 
@@ -112,7 +134,7 @@ def _renumber(codes: np.ndarray, names: list[str]) -> tuple[list[str], np.ndarra
 
 def _labelled_both_ways(trials: Trials) -> np.ndarray:
     pairs = pair_codes(trials)
-    return (trials.kind == NONTARGET) & among(pairs, pairs[trials.kind == GENUINE])
+    return (trials.kind > GENUINE) & among(pairs, pairs[trials.kind == GENUINE])
 
 
 def among(values: np.ndarray, few: np.ndarray) -> np.ndarray:

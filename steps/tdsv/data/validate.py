@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tdsv.data.sheet import sheet_tables
 from tdsv.data.words import Words
 from tdsv.errors import MAX_FAULTS_SHOWN, TdsvError
 from tdsv.io.tables import Table, read_table
@@ -26,13 +27,18 @@ GENDERS = {"m": "m", "male": "m", "f": "f", "female": "f"}
 
 def read_tables(path: Path, task: str, role: str, faults: list[str]) -> Tables | None:
     """Every table of FORMS, empty if absent or of no use to the role. None if one that is needed cannot be read."""
+    if role == "unsplit" and path.is_file():
+        try:
+            return {name: Table(path) for name in FORMS} | sheet_tables(path, task, faults)
+        except TdsvError as error:
+            faults.append(str(error))
+            return None
     if not path.is_dir():
         faults.append(f"{path}: no such directory; a data directory holds wav.scp, utt2spk and text")
         return None
     needed = {"wav.scp", "utt2spk"}
-    needed |= {"enroll"} if role in ("dev", "eval") else set()
     needed |= {"text"} if role == "dev" or (task == "digits" and role != "ood") else set()
-    unused = {"text", "prompts", "enroll"} if role == "ood" else set()
+    unused = {"text", "prompts", "enroll"} if role == "ood" else {"prompts", "enroll"} if role == "unsplit" else set()
     tables = {}
     for name, form in FORMS.items():
         file = path / name
@@ -66,10 +72,10 @@ def unknown_ids(tables: Tables) -> Iterator[str]:
 
 
 def lacking(table: Table, keys: Iterable[str], what: str) -> Iterator[str]:
-    return (f"{table.path}: {key} has no {what}; add a line for it" for key in sorted(set(keys) - table.keys()))
+    return (f"{table.at(key)}: {key} has no {what}; add it" for key in sorted(set(keys) - table.keys()))
 
 
-def speaker_faults(tables: Tables) -> Iterator[str]:
+def speaker_faults(tables: Tables, any_gender: bool) -> Iterator[str]:
     speakers, inverse, genders = tables["utt2spk"], tables["spk2utt"], tables["spk2gender"]
     for speaker, utterances in inverse.items():
         for utterance in utterances.split():
@@ -77,7 +83,7 @@ def speaker_faults(tables: Tables) -> Iterator[str]:
                 cause = f"utt2spk gives {utterance} to {speakers[utterance]}, not {speaker}"
                 yield f"{inverse.at(speaker)}: {cause}; correct or delete spk2utt"
     for speaker, gender in genders.items():
-        if gender.lower() not in GENDERS:
+        if gender.lower() not in GENDERS and not any_gender:
             yield f"{genders.at(speaker)}: speaker {speaker} has the gender {gender}; write m or f"
 
 
