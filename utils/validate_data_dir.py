@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Check data directories as stage 0 does, and list all their faults. It writes nothing.
 
-DIR is a root that holds train, dev and eval, or one data directory. docs/data.md gives the rules.
+DIR is a root that holds train, dev and eval, one data directory, or a sheet. docs/data.md gives the rules.
 """
 
 import argparse
@@ -36,7 +36,9 @@ with plain_errors():
         parser.error("--ood-data goes with a root; check one such directory with --role ood")
     else:
         by_content = "eval" if (args.dir / "trials").exists() else "train"
-        role = args.role or (args.dir.name if args.dir.name in ROLES else by_content)
+        role = (
+            "unsplit" if args.dir.is_file() else args.role or (args.dir.name if args.dir.name in ROLES else by_content)
+        )
         corpus = read_data_dir(args.dir, role, args.task, args.rate, channel=args.channel)
 
     if args.decode:

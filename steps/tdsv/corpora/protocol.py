@@ -31,6 +31,7 @@ class Entry:
     session: str = ""
     prompt: Words = ()  # only where it differs from the words
     segment: str = ""  # `recording start end`
+    side: str = ""  # `file A|B`, of a call
 
     @property
     def recording(self) -> str:
@@ -39,24 +40,29 @@ class Entry:
 
 @dataclass
 class Protocol:
-    """Every model meets every test of its gender."""
+    """Every model meets every test of its gender and pool."""
 
     entries: list[Entry] = field(default_factory=list)
     models: dict[str, list[Entry]] = field(default_factory=dict)
     tests: list[Entry] = field(default_factory=list)
+    pools: dict[str, int] = field(default_factory=dict)  # by speaker; without them all are in one
+
+    def pool_of(self, entry: Entry) -> tuple[str, int]:
+        return entry.gender, self.pools.get(entry.speaker, 0)
 
 
-def split_speakers(genders: Mapping[str, str], seed: int) -> dict[str, str]:
+def split_speakers(genders: Mapping[str, str], seed: int, with_eval: bool = True) -> dict[str, str]:
     """Each speaker's set. Of each gender, dev and eval get 30% each, and two at least, so that impostors exist."""
     rng = np.random.default_rng(seed)
     sets: dict[str, str] = {}
+    tested = ["dev", "eval"] if with_eval else ["dev"]
     for gender, speakers in grouped(sorted(genders), genders.__getitem__).items():
         held_out = max(2, round(0.3 * len(speakers)))
-        if len(speakers) < 2 * held_out + 2:
+        if len(speakers) < len(tested) * held_out + 2:
             who = f"speakers of gender {gender}" if gender else "speakers"
             remedy = "add speakers, or leave the genders out" if gender else "add speakers"
-            raise TdsvError(f"{len(speakers)} usable {who} are too few: train, dev and eval need two each; {remedy}")
-        roles = ["dev", "eval"] * held_out + ["train"] * (len(speakers) - 2 * held_out)
+            raise TdsvError(f"{len(speakers)} usable {who} are too few, since each set needs two; {remedy}")
+        roles = tested * held_out + ["train"] * (len(speakers) - len(tested) * held_out)
         sets |= {speakers[index]: role for index, role in zip(rng.permutation(len(speakers)), roles, strict=True)}
     return sets
 
@@ -64,8 +70,9 @@ def split_speakers(genders: Mapping[str, str], seed: int) -> dict[str, str]:
 def count_trials(protocol: Protocol, task: str) -> Counter[tuple[str, str]]:
     """The number of trials by gender and class."""
     counts: Counter[tuple[str, str]] = Counter()
-    for gender, tests in grouped(protocol.tests, lambda test: test.gender).items():
-        models = [takes[0] for takes in protocol.models.values() if takes[0].gender == gender]
+    pools = grouped((takes[0] for takes in protocol.models.values()), protocol.pool_of)
+    for (gender, pool), tests in grouped(protocol.tests, protocol.pool_of).items():
+        models = pools.get((gender, pool), [])
         by_speaker = Counter(model.speaker for model in models)
         by_text = Counter(_text_key(model, task) for model in models)
         by_both = Counter((model.speaker, _text_key(model, task)) for model in models)
@@ -101,6 +108,7 @@ def write_set(path: Path, protocol: Protocol) -> None:
         "spk2gender": {entry.speaker: entry.gender for entry in entries if entry.gender},
         "utt2session": {entry.name: entry.session for entry in entries if entry.session},
         "segments": {entry.name: entry.segment for entry in entries if entry.segment},
+        "reco2file_and_channel": {entry.recording: entry.side for entry in entries if entry.side},
         "enroll": {model: " ".join(take.name for take in takes) for model, takes in protocol.models.items()},
         # Last, since a directory without it passes for no data directory.
         "wav.scp": {entry.recording: entry.location for entry in entries},
@@ -115,15 +123,15 @@ def _text_key(entry: Entry, task: str) -> Hashable:
 
 def _write_trials(path: Path, protocol: Protocol, task: str) -> None:
     """One model's lines at a time, made by one join, since there may be many millions."""
-    tests = grouped(sorted(protocol.tests, key=lambda test: test.name), lambda test: test.gender)
-    nontargets = {gender: [f"{test.name} nontarget\n" for test in own] for gender, own in tests.items()}
-    rows = {gender: _rows_by_claim(own, task) for gender, own in tests.items()}
+    tests = grouped(sorted(protocol.tests, key=lambda test: test.name), protocol.pool_of)
+    nontargets = {pool: [f"{test.name} nontarget\n" for test in own] for pool, own in tests.items()}
+    rows = {pool: _rows_by_claim(own, task) for pool, own in tests.items()}
     with written_whole(path) as stream:
         for model, (take, *_) in sorted(protocol.models.items()):
-            if take.gender in tests:
-                ends = nontargets[take.gender].copy()
-                for row in rows[take.gender].get((take.speaker, _text_key(take, task)), ()):
-                    ends[row] = f"{tests[take.gender][row].name} target\n"
+            if (pool := protocol.pool_of(take)) in tests:
+                ends = nontargets[pool].copy()
+                for row in rows[pool].get((take.speaker, _text_key(take, task)), ()):
+                    ends[row] = f"{tests[pool][row].name} target\n"
                 stream.write(f"{model} " + f"{model} ".join(ends))
 
 

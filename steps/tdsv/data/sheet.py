@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from tdsv.data.words import parse_words
+from tdsv.data.words import word_parser
 from tdsv.errors import TdsvError
 from tdsv.io.sheets import Row, read_sheet
-from tdsv.io.tables import Table
+from tdsv.io.tables import Table, read_table
 
 NEEDED, OPTIONAL = ("path", "speaker"), ("text", "session", "gender")
 WHOLE_NUMBER = re.compile(r"[1-9]\d*|[1-9]\d{0,2}(,\d{3})+")
@@ -53,6 +53,28 @@ def sheet_tables(path: Path, task: str, faults: list[str]) -> dict[str, Table]:
     return tables
 
 
+def is_unsplit(path: Path) -> bool:
+    """Whether it is a sheet or one data directory, and not a root that holds the sets."""
+    return path.is_file() or ((path / "wav.scp").exists() and not (path / "train" / "wav.scp").exists())
+
+
+def likely_task(path: Path) -> str:
+    """Of a sheet or one data directory. Speakers repeat a pass-phrase, and seldom repeat a prompt."""
+    if path.is_file():
+        said = [(row["speaker"], row.get("text", "")) for row in read_sheet(path, NEEDED, []).values()]
+    else:
+        files = path / "utt2spk", path / "text"
+        speakers, text = (read_table(file, []) if file.exists() else Table(file) for file in files)
+        said = [(speaker, text.get(key, "")) for key, speaker in speakers.items()]
+    parse = word_parser(())
+    takes = Counter((speaker, parse(typed)) for speaker, typed in said)
+    texts = {words for _, words in takes}
+    # Single digits are prompts, however often they are repeated.
+    single_digits = len(texts) > 1 and all(len(words) == 1 and words[0].isdecimal() for words in texts)
+    repeated = sum(count for count in takes.values() if count > 1) > takes.total() / 2
+    return "passphrase" if (repeated or len(texts) == 1) and not single_digits else "digits"
+
+
 def _recordings(path: Path, faults: list[str]) -> list[tuple[int, Row]]:
     """The tidied rows with their lines, one for each file. They are sorted, so that the sheet's order is immaterial."""
     found: dict[str, tuple[int, Row]] = {}
@@ -84,7 +106,8 @@ def _as_id(name: str) -> str:
 def _damaged_numbers(text: Table) -> Iterator[str]:
     """Digit strings that a spreadsheet took for numbers. One that lost its first zeros has an unusual length."""
     remedy = "write it again with spaces between the digits, or format the column as text first"
-    digits = {typed: parse_words(typed, ()) for typed in set(text.values())}
+    parse = word_parser(())
+    digits = {typed: parse(typed) for typed in set(text.values())}
     lengths = Counter(len(digits[typed]) for typed in text.values())
     with_zero = {len(said) for said in digits.values() if said[:1] == ("0",) and len(said) > 1}
     # A length must be rare to be suspect, unless 0 is in use and starts no string at all.
