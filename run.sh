@@ -3,27 +3,32 @@
 # To swap a step, name your own script below: it is called as `SCRIPT EXP`. docs/stages.md lists each one's files.
 set -euo pipefail
 
-if [ -z "${TDSV_RUNNING:-}" ]; then
-  export TDSV_CALLER_DIR=$PWD TDSV_SCRIPT=${0##*/}
-  CDPATH='' cd -- "$(dirname -- "$0")"
-  if [[ ${1:-} == --help && -d steps/tdsv && ! -d .venv ]]; then  # a fresh clone need not set itself up for this
-    PYTHONPATH=steps exec "${TDSV_PYTHON:-python3}" utils/start_run.py --help
-  fi
-  . ./path.sh
-  . ./cmd.sh
-  # Checks the options and takes the lock, then comes back to this script with the exp directory.
-  exec utils/start_run.py "$@"
+caller=$PWD  # relative paths in the options start here
+CDPATH='' cd -- "$(dirname -- "$0")"
+
+if [[ " $* " == *" --help "* || " $* " == *" -h "* ]]; then
+  [[ -d steps/tdsv && ! -d .venv ]] || . ./path.sh  # a fresh clone need not set itself up for this
+  PYTHONPATH=steps exec "${TDSV_PYTHON:-python3}" utils/find_exp.py "$caller" --help
 fi
-exp=$1
+. ./path.sh
+. ./cmd.sh
+
+found=$(utils/find_exp.py "$caller" "$@")
+mode=${found%% *} exp=${found#* }
 
 # Bash acts on a signal at once only while it waits, so commands run in the background.
 trap 'kill "${!:-}" 2>/dev/null || true; wait; exit 130' INT
 trap 'kill "${!:-}" 2>/dev/null || true; wait; exit 143' TERM HUP
 run() { "$@" & wait "$!"; }
-stage() { TDSV_PARENT=$$ run utils/stage.py "$exp" "$@"; }
+stage() { run utils/stage.py "$exp" "$@"; }
 
-if [ "$TDSV_RUNNING" = score ]; then
-  TDSV_PARENT=$$ run steps/score_with_model.py "$exp"
+# Checks the settings, and locks the exp directory for as long as this script or a child has descriptor 9 open.
+exec 9>>"$exp/.lock"
+run utils/start_run.py $$ "$caller" "$@"
+trap 'rm -f "$exp/.lock.owner"' EXIT  # which stands in for the lock on file systems that have none
+
+if [ "$mode" = score ]; then
+  stage score steps/score_with_model.py
   exit
 fi
 

@@ -7,10 +7,9 @@ Writes  results.tsv    a row for each score, set, gender and kind of imposture
 """
 
 from tdsv.experiment.step import step
+from tdsv.report.evaluation import write_results
+from tdsv.report.stored import scored_set
 
 with step(__doc__, "report") as exp:
-    from tdsv.report.evaluation import write_results
-    from tdsv.report.stored import scored_set
-
-    sets = [scored_set(exp, name) for name in ("dev", "eval")]
+    sets = [scored_set(exp, name) for name in exp.sets.evaluated]
     write_results(exp.root, sets, exp.settings, exp.settings.decision.threshold, exp.map_jobs)

@@ -7,9 +7,66 @@ Writes  scores/<fusion>/<set>.scp  by model: a vector, or for classes a matrix o
         fusion/*.npz
 """
 
-from tdsv.experiment.step import step
+import numpy as np
+
+from tdsv.backends.fusion import Calibrations, Fusion, calibrate, fuse
+from tdsv.backends.metrics import class_sample
+from tdsv.core.trials import UNLABELLED
+from tdsv.experiment import paths
+from tdsv.experiment.calibration import check_classes, load_calibrations, sets_by_calibration
+from tdsv.experiment.directory import Experiment
+from tdsv.experiment.sets import view
+from tdsv.experiment.step import log, step
+from tdsv.experiment.trial_view import trial_view
+
+MAX_TRIALS = 50_000  # a class and set, to train on
+TRIALS_AT_ONCE = 1_000_000
+
+
+def inputs(exp: Experiment, name: str) -> dict[str, np.ndarray]:
+    """The systems' scores that some fusion takes."""
+    fusions = exp.settings.new_fusions()
+    sources = {source for fusion in fusions.values() for source in fusion.inputs} - fusions.keys()
+    return {source: trial_view(exp, name).read(paths.scores(name, source), stage=8) for source in sorted(sources)}
+
+
+def train(exp: Experiment, sets: list[str]) -> dict[str, Fusion]:
+    samples = []
+    for name in sets:
+        part = trial_view(exp, name)
+        rows = class_sample(np.where(part.usable, part.trials.kind, UNLABELLED), MAX_TRIALS)
+        scores = {source: values[rows] for source, values in inputs(exp, name).items()}
+        samples.append((scores, part.trials.kind[rows], part.model_genders[part.trials.model[rows]]))
+    scores = {source: np.concatenate([sample[0][source] for sample in samples]) for source in samples[0][0]}
+    kinds, genders = (np.concatenate([sample[column] for sample in samples]) for column in (1, 2))
+    check_classes(exp, kinds)
+    fusions = exp.settings.new_fusions()
+    for name, fusion in fusions.items():
+        fusion.train(fusion.columns(scores), kinds, genders)
+        scores = fuse({name: fusion}, scores, genders)
+        log.info(f"{' and '.join(sets)}: {name} from {fusion.inputs}: weights {getattr(fusion, 'weights', None)}")
+    return fusions
+
+
+def apply(exp: Experiment, name: str, calibrations: Calibrations) -> None:
+    part, scores = trial_view(exp, name), inputs(exp, name)
+    lone = np.isin(part.trials.models, [one.key for one in view(exp, name).enrolments() if one.lone])
+    fused = exp.settings.empty_scores(len(part.trials), systems=False)
+    for rows in (slice(start, start + TRIALS_AT_ONCE) for start in range(0, len(part.trials), TRIALS_AT_ONCE)):
+        model, some = part.trials.model[rows], {source: values[rows] for source, values in scores.items()}
+        some = calibrate(calibrations, some, part.model_genders[model], lone[model])
+        for fusion, values in fused.items():
+            values[rows] = some[fusion]
+    for fusion, values in fused.items():
+        part.write(paths.scores(name, fusion), values)
+    if exp.wants(paths.score_lines(name)):
+        part.files.write_text(exp.root / paths.score_lines(name), fused["final"])
+
 
 with step(__doc__, "fusion") as exp:
-    from tdsv.experiment.fusing import fuse_scores
-
-    fuse_scores(exp)
+    for calibration, sets in sets_by_calibration(exp).items():
+        if exp.wants(file := paths.FUSIONS.format(calibration)):
+            exp.save(file, train(exp, sets))
+    for name in exp.sets.evaluated:
+        if any(map(exp.wants, [paths.score_lines(name), *(paths.scores(name, one) for one in exp.run["fusions"])])):
+            apply(exp, name, load_calibrations(exp))

@@ -1,15 +1,65 @@
 #!/usr/bin/env python3
-"""Stage 1: raw cepstra for every frame, with the log energy in column 0.
+"""Stage 1: each front end's features. The main one's are raw cepstra, with the log energy in column 0.
 
 Reads   sets/, and the audio
 Writes  feats/<set>/feats.scp         by utterance: (frames, cepstra), as from compute-plp-feats or compute-mfcc-feats
-        feats/<set>/feats-<name>.scp  the same frames from each further front end
+        feats/<set>/feats-<name>.scp  the same from each further front end
         feats/<set>/snr.scp           by utterance: the Wiener-residual SNR in dB, as a vector of one
+        feats/<set>/unreadable.json   with audio.skip_unreadable: the reason, by utterance
 """
 
+from functools import partial
+
+import numpy as np
+
+from tdsv.core.workload import batches, by_size
+from tdsv.errors import TdsvError, refuse
+from tdsv.experiment import paths
+from tdsv.experiment.directory import Entries, Experiment
 from tdsv.experiment.step import step
+from tdsv.io.audio import Source, read_many
+from tdsv.io.records import read_json, write_json
+from tdsv.parts import MAIN
+
+BLOCK = 100  # utterances
+
+
+def features(exp: Experiment, block: tuple[str, list[str], list[tuple[str, Source]]]) -> Entries:
+    name, frontends, sources = block
+    main, rate = exp.settings.frontend, exp.settings.audio.rate
+    audio = zip((key for key, _ in sources), read_many((source for _, source in sources), rate), strict=True)
+    for group in by_size(audio):
+        entries = []
+        for key, samples in group:
+            if isinstance(samples, TdsvError):  # go on, so that all faults are reported at once
+                yield paths.unreadable(name), key, str(samples)
+                samples = np.empty(0, np.float32)
+            for frontend in frontends:
+                if frontend == MAIN:
+                    raw, snr = main.analyse(samples, rate)
+                    entries.append((paths.snr(name), key, np.array([snr])))
+                else:
+                    raw = exp.settings.frontends[frontend].raw(samples, rate, frames_like=main)
+                entries.append((paths.features(name, frontend), key, raw))
+        yield from entries
+
 
 with step(__doc__, "feats") as exp:
-    from tdsv.experiment.features import make_features
+    scps, blocks = [], []
+    for name in exp.sets.with_audio:
+        if frontends := [one for one in exp.settings.frontends if exp.wants(paths.features(name, one))]:
+            scps += [paths.features(name, one) for one in frontends] + [paths.snr(name)] * (MAIN in frontends)
+            # In the order of their recordings, so that the segments of one are decoded together.
+            sources = sorted(exp.data(name).sources.items(), key=lambda item: (item[1].location, item[1].channel or 0))
+            blocks += [(name, frontends, block) for block in batches(sources, BLOCK)]
+    notes = exp.write_archives(scps, blocks, partial(features, exp))
 
-    make_features(exp)
+    unreadable = {name: notes.get(paths.unreadable(name), {}) for name in exp.sets.with_audio}
+    faults = [f"{name}/wav.scp: {key}: {reason}" for name, own in unreadable.items() for key, reason in own.items()]
+    if faults and not exp.settings.audio.skip_unreadable:
+        refuse(["some audio is unreadable; mend it, or go on without it: --set audio.skip_unreadable=true", *faults])
+    for name, reasons in unreadable.items():
+        if reasons and paths.features(name) in scps:
+            write_json(exp.root / paths.unreadable(name), reasons)
+        elif new := reasons.keys() - read_json(exp.root / paths.unreadable(name)).keys():
+            raise TdsvError(f"{name}/wav.scp: {min(new)} was read before, but now {reasons[min(new)]}")

@@ -5,9 +5,37 @@ Reads   feats/<set>/{feats,vad}.scp
 Writes  screen/<set>.json  each utterance's frames and voiced frames, and the reason for each unusable one
 """
 
-from tdsv.experiment.step import step
+from functools import partial
+
+from tdsv.core.workload import batches
+from tdsv.experiment import paths
+from tdsv.experiment.directory import Experiment
+from tdsv.experiment.sets import Stored
+from tdsv.experiment.step import log, step
+from tdsv.frontend.quality import unusable
+from tdsv.io.records import read_json, write_json
+
+BLOCK = 2000  # utterances
+
+
+def screen(exp: Experiment, block: tuple[str, list[str]]) -> list[tuple[str, int, int, str | None]]:
+    """For each utterance: its key, frames and voiced frames, and the reason if it is unusable."""
+    stored, rows = Stored(exp, block[0]), []
+    for key in block[1]:
+        raw, voiced = stored.cepstra_and_voicing(key)
+        rows.append((key, len(raw), int(voiced.sum()), unusable(raw, voiced, exp.settings.speech.least_seconds)))
+    return rows
+
 
 with step(__doc__, "screen") as exp:
-    from tdsv.experiment.screening import screen_speech
-
-    screen_speech(exp)
+    sets = [name for name in exp.sets.with_audio if exp.wants(paths.screening(name))]
+    blocks = [(name, keys) for name in sets for keys in batches(list(exp.data(name).sources), BLOCK)]
+    results = exp.workload(blocks).map(partial(screen, exp))
+    for name in sets:
+        rows = [row for block, result in zip(blocks, results, strict=True) if block[0] == name for row in result]
+        unreadable = read_json(exp.root / paths.unreadable(name))
+        reasons = {key: unreadable.get(key, reason) for key, _, _, reason in rows if reason}
+        frames = {key: [total, voiced] for key, total, voiced, _ in rows}
+        write_json(exp.root / paths.screening(name), {"frames": frames, "unusable": reasons})
+        if reasons:
+            log.warning(f"{name}: {len(reasons)} of {len(rows)} utterances are unusable; see {paths.screening(name)}")

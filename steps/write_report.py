@@ -5,20 +5,19 @@ Reads   results.tsv, confusion.tsv, timings.tsv, scores/, screen/, ali/
 Writes  report.html, report/*.png
 """
 
+from functools import partial
+
 from tdsv.experiment.step import step
+from tdsv.report import stored
+from tdsv.report.page import write_report
 
 with step(__doc__, "report") as exp:
-    from functools import partial
-
-    from tdsv.report import stored
-    from tdsv.report.page import write_report
-
     write_report(
         exp.root,
-        [stored.scored_set(exp, name) for name in ("dev", "eval")],
+        [stored.scored_set(exp, name) for name in exp.sets.evaluated],
         exp.settings,
         exp.settings.decision.threshold,
-        [stored.overview(exp, name) for name in exp.audio_sets],
+        [stored.overview(exp, name) for name in exp.sets.with_audio],
         options=exp.run["options"],
         vocabulary=exp.corpus["vocabulary"],
         draw_alignment=partial(stored.draw_alignment, exp),

@@ -301,7 +301,6 @@ def test_audio_in_an_archive(root, options):
 
 
 def test_relative_paths_and_commands_start_where_the_user_was(root, monkeypatch):
-    monkeypatch.delenv("TDSV_CALLER_DIR", raising=False)
     monkeypatch.chdir(root / "wav/dev")
     shutil.copy("u1.wav", root / "dev")
     shutil.copy("u4.wav", root / "dev/only.wav")

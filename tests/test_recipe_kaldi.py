@@ -9,7 +9,7 @@ import pytest
 from recipes import all_scores, final_scores, stages_run
 from tdsv.experiment.directory import Experiment
 from tdsv.experiment.sets import view
-from tdsv.experiment.ubms import load_ubms
+from tdsv.experiment.training import load_ubms
 from tdsv.io.archives import Archive, write_archive, write_scp
 
 

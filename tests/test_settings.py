@@ -19,7 +19,7 @@ from tdsv.config.checks import check_settings
 from tdsv.config.loading import TASKS, resolve
 from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError
-from tdsv.experiment.stages import STAGES
+from tdsv.experiment.dependencies import NAMED, SINGLE
 from tdsv.parts import setting
 from tdsv.systems.base import System
 
@@ -71,7 +71,7 @@ def test_our_own_files_are_valid_and_round_trip_with_every_default_written_out(n
 
 
 def test_every_section_is_read_by_a_stage():
-    assert {section for stage in STAGES for section in stage.settings} == set(config.SECTIONS)
+    assert {*NAMED, *SINGLE, "frontend", "ubm", "external", "fusions"} == set(config.SECTIONS)
 
 
 @pytest.mark.parametrize("name", TYPES["System"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tdsv.backends.snorm import ScoreNorm, symmetric
+from tdsv.backends.snorm import ScoreNorm
 
 MODELS, WORDS = 4, 6
 
@@ -24,8 +24,9 @@ def test_type_one_is_the_mean_of_z_norm_and_t_norm():
         np.mean([(score - cohort.mean()) / cohort.std() for cohort in (against_tests[m], against_models[:, t])])
         for score, m, t in zip(raw, model, test, strict=True)
     ]
-    z_moments = norm.model_moments(against_tests, [(0,), (1,)] * 30, [(0,)] * 5, model, test)
-    assert_allclose(symmetric(raw, z_moments, norm.test_moments(against_models)[:, test]), expected, atol=1e-6)
+    strings = [(0,), (1,)] * 30, [(0,)] * 5
+    scores = norm.normalised(raw, norm.test_moments(against_models), against_tests, *strings, model, test)
+    assert_allclose(scores, expected, atol=1e-6)
 
 
 def test_type_two_takes_the_cohort_tests_that_say_the_same_string():
@@ -67,5 +68,6 @@ def test_without_strings_type_two_is_type_one():
 
 
 def test_a_constant_cohort_gives_a_finite_score():
-    moments = ScoreNorm().test_moments(np.ones((5, 1)))
-    assert symmetric(np.ones(1), moments, moments) == pytest.approx(0)
+    norm, first = ScoreNorm(), np.zeros(1, int)
+    moments = norm.test_moments(np.ones((5, 1)))
+    assert norm.normalised(np.ones(1), moments, np.ones((1, 5)), [()] * 5, [()], first, first) == pytest.approx(0)

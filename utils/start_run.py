@@ -1,35 +1,40 @@
 #!/usr/bin/env python3
-"""The start of run.sh: checks its options and settings, locks the exp directory, and prepares the corpus.
+"""usage: utils/start_run.py PID CALLER_DIR OPTION...
 
-It then becomes run.sh again, holding the lock, with TDSV_RUNNING set to `train` or `score` and the exp directory
-as the one argument.
+The start of run.sh, whose process is PID: lock the exp directory, check the settings, prepare the corpus, and write
+the plan that the stages follow, EXP/stamps/plan.json.
 """
 
-import os
 import sys
 
 from tdsv.errors import plain_errors
-from tdsv.experiment.options import run_parser
+from tdsv.experiment import paths
+from tdsv.experiment.lock import locking
+from tdsv.experiment.migration import migrate
+from tdsv.experiment.options import parse_run_options
+from tdsv.experiment.plan import plan_scoring, plan_training, preparation, settings_in_force
+from tdsv.experiment.recipe import version_warning
+from tdsv.experiment.stamps import check_unclaimed
+from tdsv.experiment.variants import share_outputs
+from tdsv.io.records import write_json
+from tdsv.parallel.children import call, end_with_parent
 
-arguments = run_parser().parse_args()
+pid = int(sys.argv[1])
+end_with_parent(pid)
 with plain_errors():
-    from tdsv.errors import TdsvError
-    from tdsv.experiment.lock import hold_lock
-    from tdsv.experiment.plan import exp_dir, plan_scoring, plan_training, preparation
-    from tdsv.experiment.stamps import write_json
-    from tdsv.parallel.children import call, end_with_parent
-
-    end_with_parent()
-    if arguments.stage is not None and arguments.stage > arguments.stop_stage:
-        raise TdsvError(f"--stage {arguments.stage} comes after --stop-stage {arguments.stop_stage}")
-    exp = exp_dir(arguments)
-    hold_lock(exp)
-    if arguments.score:
-        write_json(exp / "run.json", plan_scoring(arguments, exp))
-    else:
-        run = plan_training(arguments, exp)
-        if (command := preparation(run)) and (status := call(command)):
-            sys.exit(status)
-        write_json(exp / "stamps" / "plan.json", run)
-    os.environ["TDSV_RUNNING"] = "score" if arguments.score else "train"
-    os.execvp("bash", ["bash", os.environ["TDSV_SCRIPT"], str(exp)])
+    arguments = parse_run_options(sys.argv[2], sys.argv[3:])
+    with locking(arguments.exp, descriptor=9, pid=pid):
+        if warning := version_warning():
+            print(warning, file=sys.stderr)
+        migrate(arguments.exp)
+        if arguments.mode == "train":
+            run = plan_training(arguments)
+            print(settings_in_force(run), flush=True)
+            if arguments.origin:
+                share_outputs(arguments.origin, run)
+            check_unclaimed(run)
+            if (command := preparation(run)) and (status := call(command)):
+                sys.exit(status)
+        else:
+            run = plan_scoring(arguments)
+        write_json(arguments.exp / paths.PLAN, run | {"pid": pid})

@@ -7,7 +7,7 @@ from tdsv.errors import TdsvError
 if TYPE_CHECKING:
     from tdsv.inference.verifier import Decision, Speaker, Verifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Decision", "Speaker", "TdsvError", "Verifier"]
 
 

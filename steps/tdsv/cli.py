@@ -10,6 +10,7 @@ from pathlib import Path
 from tdsv import __version__
 from tdsv.errors import TdsvError, plain_errors
 from tdsv.experiment.options import Parser
+from tdsv.io.files import locked
 from tdsv.parallel.children import collect_seldom
 
 ACCEPTED, REJECTED, ERROR = range(3)
@@ -70,15 +71,15 @@ def enroll(arguments: Namespace) -> None:
     """Enrol a speaker from recordings, or add a pass-phrase to a speaker file."""
     from tdsv.inference.verifier import DEFAULT_PHRASE, Speaker, Verifier
 
-    path, exists = arguments.speaker, os.path.lexists(arguments.speaker)
-    stored = Speaker.load(path) if exists else None  # so that a recording named by mistake is never replaced
-    earlier = stored if arguments.phrase else None
-    if exists and not arguments.overwrite and (earlier is None or arguments.phrase in earlier.phrases):
-        raise TdsvError(f"{path}: {'holds that phrase' if earlier else 'exists'} already; --overwrite replaces it")
-    options = {"gender": arguments.gender, "phrase": arguments.phrase or DEFAULT_PHRASE, "speaker": earlier}
-    Verifier(arguments.path, arguments.channel).enroll(arguments.audio, arguments.text, **options).save(
-        path, overwrite=exists
-    )
+    path, verifier = arguments.speaker, Verifier(arguments.path, arguments.channel)
+    with locked(path):  # or two commands that add a phrase would each write the file without the other's
+        exists = os.path.lexists(path)
+        stored = Speaker.load(path) if exists else None  # so that a recording named by mistake is never replaced
+        earlier = stored if arguments.phrase else None
+        if exists and not arguments.overwrite and (earlier is None or arguments.phrase in earlier.phrases):
+            raise TdsvError(f"{path}: {'holds that phrase' if earlier else 'exists'} already; --overwrite replaces it")
+        options = {"gender": arguments.gender, "phrase": arguments.phrase or DEFAULT_PHRASE, "speaker": earlier}
+        verifier.enroll(arguments.audio, arguments.text, **options).save(path, overwrite=exists)
     print(f"enrolled {path} from {len(arguments.audio)} recordings")
 
 

@@ -12,6 +12,10 @@ class TdsvError(Exception):
     """A fault in the user's input. The message names the place, the cause and the remedy."""
 
 
+class JobError(TdsvError):
+    """A job failed, perhaps through no fault of the input."""
+
+
 def refuse(faults: Sequence[str]) -> None:
     """Raise one error that lists the faults, if there are any."""
     if faults:

@@ -3,6 +3,8 @@
 from dataclasses import field
 from typing import Any
 
+MAIN = "main"  # the name of the front end and of the UBM that parts use unless they name another
+
 
 def setting(default: float | None, least: float, most: float = float("inf")) -> Any:
     """A numeric setting, and the range outside which it is refused."""

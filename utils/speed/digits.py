@@ -40,10 +40,10 @@ def features(bench: Bench, data: Path, kind: str) -> Iterator[Result]:
     ours = bench.steps(exp, "make_features.py", "compute_vad.py")
     # Deltas are added inside later steps and start no process of their own, so the task's start-up is taken off.
     reading = bench.task("read_speech", exp.root, sys.maxsize) - bench.task("read_speech", exp.root, 1)
-    theirs, own = Archive(bench.folder / "eval.raw.scp"), exp.archive(paths.cepstra("eval"), 1)
+    theirs, own = Archive(bench.folder / "eval.raw.scp"), exp.archive(paths.features("eval"), 1)
     gap = max(np.abs(theirs[key] - own[key]).max() for key in own)
     hours = (
-        sum(len(matrix) for name in SETS for matrix in exp.archive(paths.cepstra(name), 1).values()) / FRAMES_PER_HOUR
+        sum(len(matrix) for name in SETS for matrix in exp.archive(paths.features(name), 1).values()) / FRAMES_PER_HOUR
     )
     check = require(gap < 0.02, f"{hours:.1f} hours; cepstra differ by at most {gap:.1e}")
     yield Result(f"{kind.upper()} and VAD (stage 1)", raw, ours, check)

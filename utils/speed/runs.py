@@ -10,7 +10,8 @@ from pathlib import Path
 from speed.bench import Bench
 from tdsv.experiment.sets import view
 from tdsv.experiment.stages import STAGES
-from tdsv.experiment.stamps import Stamp
+from tdsv.experiment.stamps import stamp_file
+from tdsv.io.records import read_json
 
 FRAMES_PER_HOUR = 360_000
 
@@ -48,9 +49,9 @@ def cost_of(bench: Bench, data: Path, task: str, *options: str) -> Cost:
     began = time.monotonic()
     exp, cpu = bench.run(f"run-{began}", data, "--task", task, *options)
     wall, again = time.monotonic() - began, bench.again(exp)
-    frames = sum(total for name in exp.audio_sets for total, _ in view(exp, name).screening["frames"].values())
+    frames = sum(total for name in exp.sets.with_audio for total, _ in view(exp, name).screening["frames"].values())
     trials = sum(len(exp.trials(name)) for name in ("dev", "eval"))
-    peak = max((Stamp(exp.run, number).timing or {})["memory"] for number in range(len(STAGES)))
+    peak = max(read_json(stamp_file(exp.root, number, "done"))["timing"]["memory"] for number in range(len(STAGES)))
     disk = sum(file.stat().st_size for file in exp.root.rglob("*")) / 1e9
     shutil.copy(exp.root / "timings.tsv", bench.folder / f"{exp.root.name}.tsv")
     shutil.rmtree(exp.root)

@@ -72,6 +72,6 @@ def hilam(bench: Bench, data: Path) -> Iterator[Result]:
     background, speaker = (Archive(bench.folder / f"{number}.scp") for number in (0, 1))
     exact = [(speaker[test.key] - background[test.key]).mean() for test in tests]
     agreement = np.corrcoef(exact, part.read(paths.raw_scores("eval", "s-ti"), 7)[rows])[0, 1]
-    count = sum(len(exp.trials(name)) for name in exp.trial_sets)
+    count = sum(len(exp.trials(name)) for name in exp.sets.with_trials)
     check = require(agreement > 0.99, f"{count:,} trials; S_ti correlates with Kaldi's at {agreement:.4f}")
     yield Result("HiLAM scoring, against the state mixtures alone", sum(seconds[2:]) * count / len(rows), ours, check)

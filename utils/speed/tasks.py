@@ -15,7 +15,7 @@ def read_speech(root: str, most: str) -> None:
     from tdsv.experiment.sets import Stored
 
     exp = Experiment(Path(root))
-    for name in exp.audio_sets:
+    for name in exp.sets.with_audio:
         supplier = Stored(exp, name)
         for key in list(exp.archive(f"feats/{name}/feats.scp", 1))[: int(most)]:
             Utterance(key, supplier).speech()

@@ -1,11 +1,15 @@
 """Cosine back ends."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tdsv.backends.base import Backend, Pairs, PairsOfWord
+from tdsv.core.trial_blocks import trial_blocks
+from tdsv.core.trials import Trials
 from tdsv.core.workload import sum_over
+from tdsv.models.repeats import unit
 from tdsv.parts import learned, setting
 
 MIN_WEIGHT = 0.05
@@ -44,6 +48,24 @@ class WeightedCosine(Backend):
         scales = self.weights * (squares + np.float32(1e-12)) ** (-self.compression / 2)
         scales /= np.sqrt(np.vecdot(squares, scales**2))[:, None] + np.float32(1e-12)
         return vectors * scales[..., None]
+
+
+def embedding_cosines(
+    vectors: Mapping[str, np.ndarray],
+    train: Sequence[str],
+    takes: Mapping[str, Sequence[str]],
+    trials: Trials,
+    wanted: np.ndarray,
+) -> np.ndarray:
+    """For the wanted trials, of the test and the mean of the model's takes, about the mean of `train`'s vectors."""
+    zero = np.zeros_like(next(iter(vectors.values())))
+    centre = np.mean([unit(vectors[key]) for key in train] or [zero], axis=0)
+    centred = {key: unit(unit(vector) - centre) for key, vector in vectors.items()}
+    models = unit(np.stack([sum(centred.get(take, zero) for take in takes[key]) for key in trials.models]))
+    tests, scores = np.stack([centred.get(key, zero) for key in trials.tests]), np.zeros(len(trials), np.float32)
+    for block in trial_blocks(trials.model, trials.test, wanted, np.zeros(len(models))):
+        scores[block.trials] = (models[block.models] @ tests[block.tests].T).ravel()[block.cells]
+    return scores
 
 
 def _agreement(pairs: Pairs) -> np.ndarray:

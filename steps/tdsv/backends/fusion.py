@@ -159,12 +159,27 @@ class Alias(Fusion):
         return scores[:, 0]
 
 
+Calibrations = dict[str, dict[str, Fusion]]
+
+
 def fuse(fusions: Mapping[str, Fusion], scores: Mapping[str, np.ndarray], genders: np.ndarray) -> dict[str, np.ndarray]:
     """The scores, with each fusion's added in turn."""
     scores = dict(scores)
     for name, fusion in fusions.items():
         scores[name] = fusion.apply(fusion.columns(scores), genders).astype(np.float32)
     return scores
+
+
+def calibrate(
+    calibrations: Calibrations, scores: Mapping[str, np.ndarray], genders: np.ndarray, lone: np.ndarray
+) -> dict[str, np.ndarray]:
+    """As `fuse`, with the calibration that suits each trial. `lone` marks those of speakers with one pass-phrase."""
+    fused = fuse(calibrations[GENERAL], scores, genders)
+    if LONE in calibrations and lone.any():
+        own = fuse(calibrations[LONE], {name: values[lone] for name, values in scores.items()}, genders[lone])
+        for name in calibrations[LONE]:
+            fused[name][lone] = own[name]
+    return fused
 
 
 def reject(scores: np.ndarray, unusable: np.ndarray) -> None:

@@ -23,6 +23,21 @@ class ScoreNorm:
     most_tests: int = setting(3000, 2)
     least_same_string: int = setting(30, 2)
 
+    def normalised(
+        self,
+        raw: np.ndarray,
+        test_moments: np.ndarray,
+        cohort_scores: np.ndarray,
+        cohort_strings: Sequence[Words],
+        strings: Sequence[Words],
+        model: np.ndarray,
+        test: np.ndarray,
+    ) -> np.ndarray:
+        """The mean of z-norm and t-norm of each trial's raw score. The next two methods describe the arguments."""
+        moments = self.model_moments(cohort_scores, cohort_strings, strings, model, test), test_moments[:, test]
+        z_norm, t_norm = ((raw - mean) / deviation.clip(MIN_DEVIATION) for mean, deviation in moments)
+        return ((z_norm + t_norm) / 2).astype(np.float32)
+
     def test_moments(self, cohort_scores: np.ndarray) -> np.ndarray:
         """t-norm's mean and deviation (2, tests), from the cohort models' scores: (models, tests)."""
         return np.stack([cohort_scores.mean(axis=0), cohort_scores.std(axis=0)])
@@ -62,11 +77,6 @@ class ScoreNorm:
             same = np.flatnonzero(trial_number == number)
             moments[:, same] = self.test_moments(cohort_scores[:, cohort_number == number].T)[:, model[same]]
         return moments
-
-
-def symmetric(raw: np.ndarray, model_moments: np.ndarray, test_moments: np.ndarray) -> np.ndarray:
-    z_norm, t_norm = ((raw - mean) / deviation.clip(MIN_DEVIATION) for mean, deviation in (model_moments, test_moments))
-    return ((z_norm + t_norm) / 2).astype(np.float32)
 
 
 def _design(strings: Sequence[Words]) -> np.ndarray:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tdsv.config.building import build, plain
 from tdsv.core.utterance import MAIN
 from tdsv.errors import TdsvError
@@ -170,6 +172,14 @@ class Settings:
             name: [f"{name}-{variant}" if variant else name for variant in system.variants]
             for name, system in self.systems.items()
         }
+
+    def empty_scores(self, trials: int, systems: bool = True) -> dict[str, np.ndarray]:
+        """Room for every fusion's scores, and for the systems' unless they are left out."""
+        shapes: dict[str, Any] = (
+            {name: trials for names in self.system_scores.values() for name in names} if systems else {}
+        )
+        shapes |= {name: (trials, 4) if fusion.gives_classes else trials for name, fusion in self.new_fusions().items()}
+        return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
 
     def complete_tree(self) -> dict[str, Any]:
         """The settings with every default written out."""

@@ -31,6 +31,16 @@ class Trials:
         names = [self.models[i] for i in models], [self.tests[i] for i in tests]
         return Trials(*names, model.astype(np.int32), test.astype(np.int32), self.kind[kept])
 
+    def codes(self) -> np.ndarray:
+        """One number for each row's model and test."""
+        return self.model * np.int64(len(self.tests)) + self.test
+
+    def rows_of(self, subset: "Trials") -> np.ndarray:
+        """Where the trials of a subset stand among these."""
+        model, test = np.searchsorted(self.models, subset.models), np.searchsorted(self.tests, subset.tests)
+        order = np.argsort(codes := self.codes())
+        return order[np.searchsorted(codes[order], model[subset.model] * len(self.tests) + test[subset.test])]
+
     def by_model(self) -> np.ndarray:
         """The order in which score archives hold the trials: by model, and then as in the file."""
         return np.argsort(self.model.astype(np.min_scalar_type(len(self.models))), kind="stable").astype(np.int32)

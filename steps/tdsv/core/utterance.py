@@ -7,8 +7,8 @@ from typing import Any, Literal, Protocol, TypeVar
 import numpy as np
 
 from tdsv.core.workload import MapJobs, Workload, batches, in_process
+from tdsv.parts import MAIN
 
-MAIN = "main"
 T = TypeVar("T")
 Kind = Literal["cepstra", "voiced", "frames", "speech", "alignment", "statistics", "factors"]
 
@@ -71,6 +71,17 @@ class Enrolment:
     takes: Sequence[Utterance]
     speaker_takes: Sequence[Utterance]
     gender: str = ""
+
+    @property
+    def lone(self) -> bool:
+        """Whether no other pass-phrase helps it."""
+        return len(self.takes) == len(self.speaker_takes)
+
+
+def speaker_enrolments(models: Mapping[str, Sequence[Utterance]], gender: str, pooled: bool) -> list[Enrolment]:
+    """Of one speaker, from each model's takes. `pooled` lets the models learn from one another's takes too."""
+    everything = list(dict.fromkeys(take for takes in models.values() for take in takes))
+    return [Enrolment(name, takes, everything if pooled else takes, gender) for name, takes in models.items()]
 
 
 @dataclass(frozen=True)

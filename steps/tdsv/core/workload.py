@@ -1,6 +1,6 @@
 """Work divided into blocks. The data alone decides the blocks, so no result depends on the number of jobs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial, reduce
 from operator import iadd
@@ -73,3 +73,14 @@ def grouped(items: Iterable[T], key: Callable[[T], R]) -> dict[R, list[T]]:
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def by_size(items: Iterable[tuple[str, T]], max_bytes: int = 1 << 20) -> Iterator[list[tuple[str, T]]]:
+    """Keyed arrays, some at a time. Taking each through all steps in turn would evict code from the CPU's cache."""
+    group, size = [], 0
+    for item in items:
+        group.append(item)
+        if (size := size + getattr(item[1], "nbytes", 0)) > max_bytes:
+            yield group
+            group, size = [], 0
+    yield group

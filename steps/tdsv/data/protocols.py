@@ -11,7 +11,6 @@ from tdsv.core.workload import grouped, spread
 from tdsv.data.sets import DataSet
 from tdsv.data.words import Words
 
-WRONG_PROMPTS, ONE_PHRASE = "dev-wrong-prompts", "dev-one-phrase"
 MAX_MODELS_A_SPEAKER = 5
 MAX_REPROMPTED, MAX_LONE_MODELS = 1500, 100
 ENOUGH_WRONG = 50  # with so many playback and naive trials, dev needs no made ones

@@ -12,7 +12,7 @@ import xxhash
 
 from tdsv.errors import TdsvError
 from tdsv.io.audio import Source, file_and_offset, open_location
-from tdsv.io.files import caller_dir, locate
+from tdsv.io.files import locate
 from tdsv.io.tables import Table
 
 SHELL_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s|<>;'"]+)""")
@@ -24,7 +24,7 @@ def sources_of(wav: Table, segments: Table, sides: Table, channel: int | None, f
     recordings = {}
     for name, place in wav.items():
         if place.endswith("|"):
-            recordings[name] = Source(place, channel=channel, directory=caller_dir())
+            recordings[name] = Source(place, channel=channel, directory=os.getcwd())
         else:
             recordings[name] = Source(located(place, wav, name, faults), channel=channel)
     for name, value in sides.items():
@@ -61,7 +61,7 @@ def located(place: str, table: Table, key: str, faults: list[str]) -> str:
         return location if offset is None else f"{locate(place.rpartition(':')[0], table.path)}:{offset}"
     except TdsvError as error:
         faults.append(f"{table.at(key)}: {error}")
-        return os.path.join(caller_dir(), place)
+        return os.path.join(os.getcwd(), place)
 
 
 def _segment(recording: Source, start: str, end: str, channel: str | None = None) -> Source:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tdsv.core.trials import CLASSES, GENUINE, NONTARGET, Trials
-from tdsv.data.trial_list import among, pair_codes, row_faults
+from tdsv.data.trial_list import among, row_faults
 from tdsv.data.words import Words
 
 
@@ -71,7 +71,7 @@ def self_enrolled(
     if not own:
         return []
     cause = "tests audio that also enrols the model, so error rates would be false; remove the trial"
-    return row_faults(path, trials, lines, among(pair_codes(trials), np.array(own)), lambda _: cause)
+    return row_faults(path, trials, lines, among(trials.codes(), np.array(own)), lambda _: cause)
 
 
 def _coded(values: Iterable[Hashable], codes: dict[Hashable, int]) -> np.ndarray:

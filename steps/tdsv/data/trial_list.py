@@ -97,11 +97,6 @@ def row_faults(
     ] + [f"{path}: {len(rows)} trials have this fault in all"] * (len(rows) > LINES_SHOWN)
 
 
-def pair_codes(trials: Trials) -> np.ndarray:
-    """One number for each row's model and test."""
-    return trials.model * np.int64(len(trials.tests)) + trials.test
-
-
 class _Codes(dict[str, int]):
     unknown: int
 
@@ -133,7 +128,7 @@ def _renumber(codes: np.ndarray, names: list[str]) -> tuple[list[str], np.ndarra
 
 
 def _labelled_both_ways(trials: Trials) -> np.ndarray:
-    pairs = pair_codes(trials)
+    pairs = trials.codes()
     return (trials.kind > GENUINE) & among(pairs, pairs[trials.kind == GENUINE])
 
 

@@ -1,7 +1,8 @@
 """An exp directory, as steps see it."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,37 +12,37 @@ import numpy as np
 from tdsv.config.settings import Settings
 from tdsv.core.trials import Trials
 from tdsv.core.workload import MapJobs, Workload, in_process
-from tdsv.data.protocols import ONE_PHRASE, WRONG_PROMPTS
 from tdsv.data.sets import DataSet, read_set, read_trials
 from tdsv.errors import TdsvError
-from tdsv.experiment.stamps import Record, read_json
+from tdsv.experiment import paths
+from tdsv.experiment.ledger import Ledger
 from tdsv.io import parameters
 from tdsv.io.archives import Archive, ArchiveWriter, write_scp
+from tdsv.io.records import Record, read_json
 from tdsv.parallel.jobs import Jobs
 
 T = TypeVar("T")
-Entries = Iterator[tuple[str, str, np.ndarray]]  # an scp's path in the exp directory, a key and an array
+Entries = Iterator[tuple[str, str, np.ndarray | str]]  # an scp's path in the exp directory, a key and a value
+Notes = dict[str, dict[str, str]]
 
 
 class Experiment:
     """The run's settings and sets, and the reading and writing of its files. It pickles as its path."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
-        run = read_json(self.root / "run.json")
-        if run is None:
+    def __init__(self, root: Path, missing_only: bool = False) -> None:
+        self.root, self._missing_only = root.resolve(), missing_only
+        run = read_json(self.root / paths.RUN)
+        if not run:
             raise TdsvError(f"{root}: is no exp directory; ./run.sh --exp {root} --stop-stage 0 makes one")
         if run["exp"] != str(self.root):
             raise TdsvError(f"{root}: was moved or copied from {run['exp']}, where its files point; run from --stage 0")
-        self.run: Record = run
+        self.run: Record = {"cwd": "."} | run
         self.map_jobs: MapJobs = in_process
         self._system: tuple[Any, Any] = None, None
-        self.data: Callable[[str], DataSet] = cache(
-            lambda name: read_set(self.needed(f"sets/{name}/tables.json", 0).parent)
-        )
+        self.data: Callable[[str], DataSet] = cache(lambda name: read_set(self.needed(paths.tables(name), 0).parent))
         self.trials: Callable[[str], Trials] = cache(lambda name: read_trials(self.root / "sets" / name))
         self.archive: Callable[..., Archive] = cache(
-            lambda scp, stage, columns=None: Archive(self.needed(scp, stage), columns)
+            lambda scp, stage, columns=None: Archive(self.needed(scp, stage), columns, self.run["cwd"])
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,27 +54,20 @@ class Experiment:
 
     @cached_property
     def corpus(self) -> Record:
-        return read_json(self.needed("sets/corpus.json", 0)) or {}
+        return read_json(self.needed(paths.CORPUS, 0))
 
-    @property
-    def audio_sets(self) -> list[str]:
-        return ["train", "dev", "eval", *(["ood"] if self.run["options"]["ood_data"] else [])]
+    @cached_property
+    def sets(self) -> paths.SetNames:
+        return paths.SetNames(self.root, self.run["settings"])
 
-    @property
-    def calibration_sets(self) -> list[str]:
-        """Dev, and the sets made from it that the settings ask for."""
-        protocol = self.settings.protocol
-        wanted = {WRONG_PROMPTS: protocol.wrong_prompts, ONE_PHRASE: protocol.one_phrase and protocol.pool_phrases}
-        return ["dev", *(name for name, on in wanted.items() if on and (self.root / "sets" / name).exists())]
-
-    @property
-    def trial_sets(self) -> list[str]:
-        return [*self.calibration_sets, "eval"]
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.root, self.run["cwd"])
 
     def use_jobs(self, nj: int | None, cmd: str | None, log: Path, name: str) -> Jobs:
         self._jobs = Jobs(nj or self.run["nj"], cmd or self.run["cmd"], log, name)
         self.map_jobs = self._jobs
-        self.suit_jobs((read_json(self.root / "sets" / "corpus.json") or {}).get("utterances", 0))
+        self.suit_jobs(read_json(self.root / paths.CORPUS).get("utterances", 0))
         return self._jobs
 
     def suit_jobs(self, utterances: int) -> None:
@@ -88,9 +82,22 @@ class Experiment:
             raise TdsvError(f"{self.root / name}: is missing; run from --stage {stage}")
         return self.root / name
 
-    def supplied(self, name: str) -> bool:
-        """Whether a user put this output there before its stage ever started. Steps leave such files alone."""
-        return name in self._supplied
+    def wants(self, name: str) -> bool:
+        """Whether the step is to write this output. run.sh has removed those that are due, and keeps the rest."""
+        return not ((self.root / name).exists() if self._missing_only else self.is_supplied(name))
+
+    def is_supplied(self, name: str) -> bool:
+        """Whether a user put this file there, and no run."""
+        return self.ledger.state(name) == "foreign"
+
+    @contextmanager
+    def scratch(self, name: str) -> Iterator[Path]:
+        """A folder of ours that is empty at the start of the block, and gone at its end."""
+        shutil.rmtree(self.root / name, ignore_errors=True)
+        try:
+            yield self.root / name
+        finally:
+            shutil.rmtree(self.root / name, ignore_errors=True)
 
     def save(self, name: str, part: Any) -> None:
         parameters.save(self.root / name, "part", part)
@@ -108,19 +115,21 @@ class Experiment:
             self._system = (name, pattern), self.load({name: fresh}, pattern, stage)[name]
         return self._system[1]
 
-    def write_archives(self, scps: Iterable[str], blocks: Sequence[T], produce: Callable[[T], Entries]) -> None:
-        """Write the entries that the blocks produce, in jobs: an ark a job, and then each scp, sorted."""
-        wanted = [scp for scp in scps if not self.supplied(scp)]
+    def write_archives(self, scps: Iterable[str], blocks: Sequence[T], produce: Callable[[T], Entries]) -> Notes:
+        """Write the entries that the blocks produce, in jobs: an ark a job, and then each scp, sorted.
+
+        Entries whose value is text are not written, but returned.
+        """
+        wanted, notes = list(filter(self.wants, scps)), Notes()
         if not wanted:
-            return
+            return notes
         shards = list(self.map_jobs(partial(_write_arks, self.root, wanted, produce), list(enumerate(blocks))))
         for scp in wanted:
-            lines = (line for shard in shards for line in shard.get(scp, ()))
+            lines = (line for own, _ in shards for line in own.get(scp, ()))
             write_scp(self.root / scp, sorted(lines, key=lambda line: line.partition(" ")[0]))
-
-    @cached_property
-    def _supplied(self) -> set[str]:
-        return {name for marker in self.root.glob("stamps/*.started") for name in (read_json(marker) or {})["supplied"]}
+        for name, key, text in sorted(note for _, own in shards for note in own):
+            notes.setdefault(name, {})[key] = text
+        return notes
 
 
 @cache
@@ -130,13 +139,16 @@ def _opened(root: Path) -> Experiment:
 
 def _write_arks(
     root: Path, scps: Sequence[str], produce: Callable[[T], Entries], blocks: Iterable[tuple[int, T]]
-) -> dict[str, list[str]]:
-    writers: dict[str, ArchiveWriter] = {}
+) -> tuple[dict[str, list[str]], list[tuple[str, str, str]]]:
+    writers, notes = dict[str, ArchiveWriter](), []
     with ExitStack() as stack:
         for number, block in blocks:
             for scp, key, array in produce(block):
+                if isinstance(array, str):
+                    notes.append((scp, key, array))
+                    continue
                 if scp in scps and scp not in writers:
                     writers[scp] = stack.enter_context(ArchiveWriter((root / scp).with_suffix(f".tdsv{number}.ark")))
                 if scp in writers:
                     writers[scp].write(key, array)
-    return {scp: writer.lines for scp, writer in writers.items()}
+    return {scp: writer.lines for scp, writer in writers.items()}, notes

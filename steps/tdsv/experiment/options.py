@@ -1,11 +1,14 @@
 """The options of run.sh."""
 
 import argparse
+import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
-from tdsv.errors import nearest
-from tdsv.experiment.stages import STAGES
+from tdsv.errors import TdsvError, nearest
+from tdsv.experiment.stages import LAST, STAGES
 
 
 class Parser(argparse.ArgumentParser):
@@ -25,7 +28,34 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cmd", help='the queue wrapper, such as "utils/slurm.py --mem 4G" (default: from cmd.sh)')
 
 
-def run_parser() -> Parser:
+def parse_run_options(caller: str, words: Sequence[str]) -> argparse.Namespace:
+    """Paths become absolute, starting at `caller`, the directory where the user stood. `mode` is the kind of run."""
+    arguments = _run_parser().parse_args(words, argparse.Namespace(caller=caller))
+    if arguments.stage is not None and arguments.stage > arguments.stop_stage:
+        raise TdsvError(f"--stage {arguments.stage} comes after --stop-stage {arguments.stop_stage}")
+    if bool(arguments.model) != bool(arguments.score) or (arguments.score and not arguments.exp):
+        raise TdsvError("--model, --score and --exp go together: ./run.sh --model MODEL --score DIR --exp OUT")
+    if arguments.origin and not arguments.exp:
+        raise TdsvError("--from needs --exp, the folder of the new variant")
+    arguments.mode, arguments.exp_given = "score" if arguments.score else "train", bool(arguments.exp)
+    names = ["corpus_dir", "data", "ood_data", "config", "exp", "origin", "model", "score"]
+    for name in names + ["corpus"] * ("." in (arguments.corpus or "")):
+        if value := getattr(arguments, name):
+            setattr(arguments, name, users_path(caller, value))
+    source = Path(arguments.data).name if arguments.data else Path(arguments.corpus or "synthetic").stem
+    arguments.exp = exp = Path(arguments.exp or f"exp/{source}-{arguments.task or 'digits'}").resolve()
+    if (exp / "run.sh").exists() or (exp / "wav.scp").exists():
+        raise TdsvError(f"--exp {exp}: is a recipe or data directory; give a folder of its own, such as exp/mine")
+    return arguments
+
+
+def users_path(caller: str, path: str) -> str:
+    """Relative paths start where the user stood; failing that, in the recipe, as conf/paper.yaml does."""
+    there = os.path.join(caller, os.path.expanduser(path))
+    return os.path.realpath(path if os.path.isfile(path) and not os.path.exists(there) else there)
+
+
+def _run_parser() -> Parser:
     parser = Parser(
         prog="./run.sh",
         description="Train and evaluate text-dependent speaker verification. With no options, on a generated corpus.",
@@ -40,10 +70,11 @@ def run_parser() -> Parser:
     add("--ood-data", metavar="DIR", help="an out-of-domain data directory")
     add("--task", choices=["digits", "passphrase"], help="default: digits")
     add("--exp", metavar="DIR", help="where everything is written (default: exp/<corpus>-<task>)")
+    add("--from", dest="origin", metavar="EXP", help="make --exp a variant of EXP, reusing all that is unchanged")
     add("--config", metavar="FILE", help="conf/default.yaml is our best, and conf/paper.yaml the papers' method")
-    add("--set", action="append", default=[], metavar="NAME=VALUE", help="change a setting, such as ubm.components=512")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="such as ubm.components=512; NAME= forgets it")
     add("--stage", type=_stage, metavar="N", help="recompute from this stage on (default: resume)")
-    add("--stop-stage", "--stop_stage", type=_stage, default=len(STAGES) - 1, metavar="M", help="the last stage to run")
+    add("--stop-stage", "--stop_stage", type=_stage, default=LAST, metavar="M", help="the last stage to run")
     add_job_options(parser)
     add("--model", metavar="MODEL", help="with --score: an exported model")
     add("--score", metavar="DIR", help="enrol and score this data directory into --exp, and train nothing")
@@ -57,6 +88,6 @@ def _count(text: str) -> int:
 
 
 def _stage(text: str) -> int:
-    if not text.isdecimal() or int(text) >= len(STAGES):
-        raise argparse.ArgumentTypeError(f"{text} is no stage; they run from 0 to {len(STAGES) - 1}")
+    if not text.isdecimal() or int(text) > LAST:
+        raise argparse.ArgumentTypeError(f"{text} is no stage; they run from 0 to {LAST}")
     return int(text)

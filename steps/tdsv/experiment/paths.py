@@ -1,9 +1,37 @@
-"""Where each part and archive lies in an exp directory."""
+"""Where each part and archive lies in an exp directory, and which sets it holds."""
 
-from tdsv.core.utterance import MAIN
+from pathlib import Path
 
+from tdsv.io.records import Record
+from tdsv.parts import MAIN
+
+RUN, PLAN, LEDGER, TIMINGS = "run.json", "stamps/plan.json", "stamps/files.json", "timings.tsv"
+CORPUS, AUDIO_FILES = "sets/corpus.json", "sets/audio_files.json"
 ALIGNER, COLLECTOR = "ali/{}/model.npz", "stats/{}/model.npz"
 EXTRACTOR, SCORER = "jfa/{}.npz", "raw_scores/{}.npz"  # a system after stage 5, and after stage 7
+FUSIONS = "fusion/{}.npz"  # by calibration
+NEW_MODEL = "report/.model"  # where the model is written and proved, before it replaces the old one
+WRONG_PROMPTS, ONE_PHRASE = "dev-wrong-prompts", "dev-one-phrase"
+GENDERS = "", "m", "f"
+
+
+class SetNames:
+    """The sets that stage 0 stored and that the settings use."""
+
+    def __init__(self, root: Path, settings: Record) -> None:
+        def stored(*names: str) -> list[str]:
+            return [name for name in names if (root / tables(name)).exists()]
+
+        protocol = settings["protocol"]
+        made = {
+            WRONG_PROMPTS: protocol["wrong_prompts"],
+            ONE_PHRASE: protocol["one_phrase"] and protocol["pool_phrases"],
+        }
+        self.training = ["train", *stored("ood")]
+        self.evaluated = ["dev", *stored("eval")]
+        self.calibration = ["dev", *stored(*(name for name, wanted in made.items() if wanted))]
+        self.with_audio = ["train", *self.evaluated, *stored("ood")]
+        self.with_trials = [*self.calibration, *stored("eval")]
 
 
 def audio_set(name: str) -> str:
@@ -11,7 +39,19 @@ def audio_set(name: str) -> str:
     return name.partition("-")[0]
 
 
-def cepstra(name: str, frontend: str = MAIN) -> str:
+def tables(name: str) -> str:
+    return f"sets/{name}/tables.json"
+
+
+def trials(name: str) -> str:
+    return f"sets/{name}/trials.npz"
+
+
+def audio_digests(name: str) -> str:
+    return f"sets/{audio_set(name)}/audio.json"
+
+
+def features(name: str, frontend: str = MAIN) -> str:
     return f"feats/{audio_set(name)}/feats{'' if frontend == MAIN else f'-{frontend}'}.scp"
 
 
@@ -21,6 +61,10 @@ def voicing(name: str) -> str:
 
 def snr(name: str) -> str:
     return f"feats/{audio_set(name)}/snr.scp"
+
+
+def unreadable(name: str) -> str:
+    return f"feats/{audio_set(name)}/unreadable.json"
 
 
 def screening(name: str) -> str:
@@ -55,5 +99,5 @@ def scores(name: str, score: str) -> str:
     return f"scores/{score}/{name}.scp"
 
 
-def fusions(calibration: str) -> str:
-    return f"fusion/{calibration}.npz"
+def score_lines(name: str) -> str:
+    return f"scores/{name}.txt"

@@ -1,75 +1,97 @@
 """From run.sh's options to a plan: the record of a run that its stages and steps read."""
 
 import os
-import re
 import shlex
 import shutil
-import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import tdsv
+from tdsv.config.checks import check_settings
+from tdsv.config.loading import resolve
+from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError
+from tdsv.experiment import paths
+from tdsv.experiment.dependencies import describe_parts
+from tdsv.experiment.options import users_path
 from tdsv.experiment.stages import STAGES
-from tdsv.experiment.stamps import STAMP_VERSION, Record, digest, read_json
-from tdsv.io.files import caller_dir
+from tdsv.experiment.stamps import STAMP_VERSION, read_run
+from tdsv.experiment.targets import REPORT_FILES, score_target
+from tdsv.inference.model_files import ModelFiles
+from tdsv.io.records import Record
 
 DEFAULT_CONFIG = "conf/default.yaml"
-SCORING_OUTPUTS = "scores", "results.tsv", "unusable.tsv"
 REMEMBERED = "task", "corpus", "corpus_dir", "data", "ood_data", "config"
 
 
-def exp_dir(arguments: Namespace) -> Path:
-    if bool(arguments.model) != bool(arguments.score) or (arguments.score and not arguments.exp):
-        raise TdsvError("--model, --score and --exp go together: ./run.sh --model MODEL --score DIR --exp OUT")
-    source = Path(users_path(arguments.data)).name if arguments.data else Path(arguments.corpus or "synthetic").stem
-    exp = Path(users_path(arguments.exp) if arguments.exp else f"exp/{source}-{arguments.task or 'digits'}").resolve()
-    if (exp / "run.sh").exists() or (exp / "wav.scp").exists():
-        raise TdsvError(f"--exp {exp}: is a recipe or data directory; give a folder of its own, such as exp/mine")
-    return exp
-
-
-def plan_training(arguments: Namespace, exp: Path) -> Record:
-    from tdsv.config.checks import check_settings
-    from tdsv.config.loading import resolve
-    from tdsv.config.settings import Settings
-
-    previous = read_json(exp / "run.json")
-    _check_directory(exp, previous, arguments.stage)
-    options = _options(arguments, previous)
+def plan_training(arguments: Namespace) -> Record:
+    exp, previous = arguments.exp, read_run(arguments.exp)
+    if previous and "score" in previous["options"]:
+        raise TdsvError(f"--exp {exp}: holds the results of --score, which would be lost; give another folder")
+    if previous and previous["exp"] != str(exp) and arguments.stage != 0:
+        raise TdsvError(f"{exp}: was moved or copied from {previous['exp']}, where its files point; run from --stage 0")
+    if arguments.origin:
+        previous = _origin(Path(arguments.origin), exp)
+    options, accepted = _options(arguments, previous.get("options"))
     _place_corpus(options, exp)
-    tree = resolve(
-        Path(options["config"]), Path(DEFAULT_CONFIG), options["task"], bool(options["ood_data"]), options["set"]
-    )
+    _check_apart(options, exp)
+    with_ood = bool(options["ood_data"])
+    tree = resolve(Path(options["config"]), Path(DEFAULT_CONFIG), options["task"], with_ood, options["set"])
     settings = Settings(options["task"], tree)
-    check_settings(settings, bool(options["ood_data"]))
-    tree = settings.complete_tree()
+    check_settings(settings, with_ood)
     external = [path for entry in settings.external.values() for path in (entry.embeddings, *entry.scores.values())]
-    return _common(arguments, exp) | {
+    return (
+        _common(arguments)
+        | described(settings, options)
+        | {
+            "accepted": accepted,
+            "stage": arguments.stage,
+            "stop_stage": arguments.stop_stage,
+            "external_files": {path: _external_file(arguments.caller, path, previous) for path in external if path},
+        }
+    )
+
+
+def described(settings: Settings, options: Record) -> Record:
+    """What the stages need to know of the settings, so that they need not build the parts to check their stamps."""
+    return {
         "options": options,
-        "settings": tree,
-        "stage": arguments.stage,
-        "stop_stage": arguments.stop_stage,
-        "library": digest(sorted(Path(tdsv.__file__).parent.rglob("*.py"))),
-        "plugins": {name: sys.modules[name.partition(":")[0]].__file__ for name in _plugins(tree)},
-        "external_files": {path: _external_file(path, previous) for path in external if path},
-        "least_frames": max(system.min_frames for system in settings.systems.values()),
+        "settings": settings.complete_tree(),
+        "parts": describe_parts(settings, options),
+        "scores_by_system": settings.system_scores,
         "system_scores": [*(name for names in settings.system_scores.values() for name in names), *settings.external],
         "fusions": list(settings.new_fusions()),
     }
 
 
-def plan_scoring(arguments: Namespace, exp: Path) -> Record:
-    if given := [name for name in (*REMEMBERED[1:], "stage") if getattr(arguments, name) is not None]:
-        raise TdsvError(f"--{given[0].replace('_', '-')} does not go with --score: the model holds its own settings")
-    if (exp / "stamps").exists():
-        raise TdsvError(f"--exp {exp}: holds a training run, whose scores would be lost; give another folder")
-    if not (exp / "run.json").exists() and (taken := [name for name in SCORING_OUTPUTS if (exp / name).exists()]):
-        raise TdsvError(f"{exp / taken[0]}: no run made it, and this one would replace it; give another --exp")
-    options = {"model": users_path(arguments.model), "score": users_path(arguments.score), "set": arguments.set}
-    return _common(arguments, exp) | {"options": options}
+def plan_scoring(arguments: Namespace) -> Record:
+    if given := [name for name in (*REMEMBERED[1:], "stage", "origin") if getattr(arguments, name) is not None]:
+        option = given[0].replace("_", "-").replace("origin", "from")
+        raise TdsvError(f"--{option} does not go with --score: the model holds its own settings")
+    previous = read_run(arguments.exp)
+    if (previous and "score" not in previous["options"]) or (arguments.exp / "stamps/0.started").exists():
+        raise TdsvError(f"--exp {arguments.exp}: holds a training run, whose scores would be lost; give another folder")
+    settings = ModelFiles(Path(arguments.model)).settings
+    names = [*(name for names in settings.system_scores.values() for name in names), *settings.new_fusions()]
+    scores = score_target([paths.score_lines("eval"), *(paths.scores("eval", name) for name in names)], (), ())
+    outputs = [
+        *scores.outputs,
+        *scores.reserved,
+        *REPORT_FILES,
+        "unusable.tsv",
+        paths.tables("eval"),
+        paths.trials("eval"),
+    ]
+    options = {"model": arguments.model, "score": arguments.score, "set": arguments.set, "task": settings.task}
+    return _common(arguments) | {"options": options, "settings": settings.tree, "outputs": outputs, "globs": []}
+
+
+def settings_in_force(run: Record) -> str:
+    options = run["options"]
+    line = shlex.join(["--config", options["config"], *(word for one in options["set"] for word in ("--set", one))])
+    kept = [one.partition("=")[0] for one in options["set"] if one in run["accepted"]["set"]]
+    return f"settings: {line}" + (
+        f"\n  kept from the last run: {', '.join(kept)}; --set NAME= forgets one" if kept else ""
+    )
 
 
 def preparation(run: Record) -> list[str] | None:
@@ -81,41 +103,61 @@ def preparation(run: Record) -> list[str] | None:
     return ["local/prepare.py", options["corpus"], options["data"], "--task", options["task"], *source]
 
 
-def users_path(path: str) -> str:
-    """Relative paths start where the user stood; failing that, in the recipe, as conf/paper.yaml does."""
-    there = os.path.join(caller_dir(), os.path.expanduser(path))
-    return os.path.realpath(path if os.path.isfile(path) and not os.path.exists(there) else there)
-
-
-def _common(arguments: Namespace, exp: Path) -> Record:
+def _common(arguments: Namespace) -> Record:
     cmd = arguments.cmd or os.environ.get("tdsv_cmd", "utils/run.py")  # noqa: SIM112 (as Kaldi names them in cmd.sh)
     try:
         program, *flags = shlex.split(cmd)
     except ValueError:
         raise TdsvError(f"--cmd {cmd}: is empty, or has an unclosed quote") from None
-    if not (found := shutil.which(users_path(program) if "/" in program else program)):
+    if not (found := shutil.which(users_path(arguments.caller, program) if "/" in program else program)):
         raise TdsvError(f"--cmd {cmd}: there is no program {program}")
-    return {"version": STAMP_VERSION, "exp": str(exp), "nj": arguments.nj, "cmd": shlex.join([found, *flags])}
+    places = {"exp": str(arguments.exp), "cwd": arguments.caller}
+    return {"version": STAMP_VERSION, **places, "nj": arguments.nj, "cmd": shlex.join([found, *flags])}
 
 
-def _options(arguments: Namespace, previous: Record | None) -> Record:
-    """With --stage, or with --exp and no data, what is not given again is as it was."""
-    options = {name: getattr(arguments, name) for name in (*REMEMBERED, "set")}
-    paths = ["corpus_dir", "data", "ood_data", "config", *(["corpus"] if "." in (arguments.corpus or "") else [])]
-    options |= {name: users_path(options[name]) for name in paths if options[name]}
+def _origin(origin: Path, exp: Path) -> Record:
+    run = read_run(origin)
+    if not run or "score" in run["options"]:
+        raise TdsvError(f"--from {origin}: is not the exp directory of a training run")
+    if exp.is_relative_to(origin):
+        raise TdsvError(f"--exp {exp}: is or lies in {origin}, which --from leaves as it is; give another folder")
+    return run
+
+
+def _options(arguments: Namespace, saved: Record | None) -> tuple[Record, Record]:
+    """The options in force, and the settings to go back to if a step refuses them.
+
+    With --stage or --from, or with --exp and no data, what is not given again is as it was. Earlier --set values hold
+    for as long as the data and the settings file stay the same.
+    """
+    options = {name: getattr(arguments, name) for name in REMEMBERED}
     if options["config"]:  # the recipe's own files move with it
         options["config"] = options["config"].removeprefix(os.getcwd() + os.sep)
     source = "corpus" if arguments.corpus else "data" if arguments.data else None
-    if previous and (arguments.stage is not None or (arguments.exp and not source)):
-        saved = previous["options"]
+    same_data = bool(saved and (not source or saved[source] == options[source]))
+    goes_on = arguments.stage is not None or arguments.origin or (arguments.exp_given and not source)
+    if saved and goes_on:
         if saved["corpus"] == "synthetic" and source != "data" and saved["ood_data"] == f"{saved['data']}/ood":
             saved = saved | {"ood_data": None}  # the user never gave it
-        inherited = REMEMBERED if not source or saved[source] == options[source] else ("task", "config")
-        options |= {name: saved[name] for name in inherited if options[name] is None}
-        options["set"] = [*(saved["set"] if options["config"] == saved["config"] else []), *arguments.set]
+        options |= {
+            name: saved[name] for name in (REMEMBERED if same_data else ("task", "config")) if options[name] is None
+        }
     if options["corpus_dir"] and not options["corpus"]:
         raise TdsvError("--corpus-dir needs --corpus NAME, to say which corpus lies there")
-    return options | {"task": options["task"] or "digits", "config": options["config"] or DEFAULT_CONFIG}
+    options |= {"task": options["task"] or "digits", "config": options["config"] or DEFAULT_CONFIG}
+    accepted = {"config": options["config"], "set": []}
+    if saved and (goes_on or (same_data and saved["task"] == options["task"])):
+        accepted = {name: saved[name] for name in accepted}
+    options["set"] = _assignments(accepted["set"] if accepted["config"] == options["config"] else [], arguments.set)
+    return options, accepted
+
+
+def _assignments(earlier: list[str], given: list[str]) -> list[str]:
+    """A new value takes the place of an earlier run's, and an empty one forgets it."""
+    names = {assignment.partition("=")[0].strip() for assignment in given if not assignment.rstrip().endswith("}")}
+    kept = [one for one in earlier if one.partition("=")[0].strip() not in names and one not in given]
+    forgotten = {f"{one.partition('=')[0]}=" for one in earlier}
+    return [*kept, *(one for one in given if one not in forgotten)]
 
 
 def _place_corpus(options: Record, exp: Path) -> None:
@@ -129,31 +171,17 @@ def _place_corpus(options: Record, exp: Path) -> None:
             options["ood_data"] = options["ood_data"] or os.path.join(options["data"], "ood")
 
 
-def _external_file(path: str, previous: Record | None) -> str:
+def _check_apart(options: Record, exp: Path) -> None:
+    """Data directories are never written to."""
+    for folder in (exp / name for name in ("stamps", "screen", "scores", "model", *(one.folder for one in STAGES))):
+        for data in filter(None, (options["data"], options["ood_data"])):
+            if Path(data).is_relative_to(folder.resolve()):
+                raise TdsvError(f"--exp {exp}: a run writes to {folder}, which holds the data; give another --exp")
+
+
+def _external_file(caller: str, path: str, previous: Record) -> str:
     """A relative path that an earlier run was given holds from any directory."""
-    for file in users_path(path), previous["external_files"].get(path, "") if previous else "":
+    for file in users_path(caller, path), previous.get("external_files", {}).get(path, ""):
         if os.path.isfile(file):
             return file
     raise TdsvError(f"setting external: there is no file {path}")
-
-
-def _check_directory(exp: Path, previous: Record | None, stage: int | None) -> None:
-    if previous and previous["version"] > STAMP_VERSION:
-        raise TdsvError(f"{exp}: was written by a newer tdsv; upgrade to go on with it")
-    if previous and "score" in previous["options"]:
-        raise TdsvError(f"--exp {exp}: holds the results of --score, which would be lost; give another folder")
-    if previous and previous["exp"] != str(exp) and stage != 0:
-        raise TdsvError(f"{exp}: was moved or copied from {previous['exp']}, where its files point; run from --stage 0")
-    if not previous and stage is None and not any(exp.glob("stamps/*.started")):
-        taken = [name for name in (*STAGES[0].paths, *STAGES[-1].paths) if (exp / name).exists()]
-        if taken:
-            raise TdsvError(f"{exp / taken[0]}: no run made it, and one would replace it; move it, or give --stage 0")
-
-
-def _plugins(tree: Any) -> Iterator[str]:
-    """The `module:name` values, among the modules that building the settings imported."""
-    if isinstance(tree, dict):
-        for value in tree.values():
-            yield from _plugins(value)
-    elif isinstance(tree, str) and re.fullmatch(r"[\w.]+:\w+", tree) and tree.partition(":")[0] in sys.modules:
-        yield tree

@@ -1,6 +1,5 @@
-"""Runs one stage's steps, if it is due, and stamps it."""
+"""Runs a stage's steps for the targets that are due, and stamps it."""
 
-import os
 import resource
 import shlex
 import sys
@@ -9,44 +8,108 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tdsv.errors import TdsvError
-from tdsv.experiment.stages import STAGES
-from tdsv.experiment.stamps import Record, Stamp, read_json, write_json
+from tdsv.experiment import paths
+from tdsv.experiment.ledger import Ledger, signature
+from tdsv.experiment.stages import LAST, REFUSED, STAGES
+from tdsv.experiment.stamps import OTHER_DATA, TIMINGS_HEADER, Stamp, stamp_file, withdraw
+from tdsv.experiment.targets import Target, Targets, maker
 from tdsv.io.files import written_whole
+from tdsv.io.records import Record, read_json, write_json
 from tdsv.parallel.children import call
 
 
-def run_stage(exp: Path, number: int, scripts: Sequence[str]) -> None:
-    """A plain run redoes the stage if its stamp is missing or differs. `--stage N` redoes it from N on."""
-    run = read_json(exp / "stamps" / "plan.json")
-    if run is None:
-        raise TdsvError(f"{exp}: no run is planned there; start it with ./run.sh")
-    first, stamp, title = run["stage"], Stamp(run, number), f"stage {number}: {STAGES[number].title}"
+def run_stage(run: Record, number: int, commands: Sequence[str]) -> None:
+    """A plain run makes the targets whose sources have changed. `--stage N` makes all targets from stage N on."""
     if number > run["stop_stage"]:
         return
-    forced = first is not None and number >= first
-    fault = None if forced else stamp.fault(scripts, with_library=first is None)
-    if not forced and not fault:
-        print(f"{title}: already done")
-        return
-    if fault and first is not None and not _completes_users_outputs(stamp):
-        remedy = f"run from --stage {number}, or without --stage to keep outputs that you supplied"
-        raise TdsvError(f"{exp}: stage {number} ({STAGES[number].title}) {fault}; {remedy}")
-    keep = [] if forced else stamp.supplied
-    print(f"{title}: keeping your {keep[0]}{' and others' * (len(keep) > 1)}" if keep else title, flush=True)
-    write_json(exp / "run.json", run)
-    stamp.start(keep)
-    sources, began = stamp.sources(scripts), time.monotonic()
-    for script in scripts:
-        if status := call([*shlex.split(script), str(exp)]):
-            cause = f"failed with status {status}" if status > 0 else f"was killed by signal {-status}"
-            raise TdsvError(f"{title}: {script} {cause}; the logs are under {exp / STAGES[number].paths[0]}")
+    root, first, title = Path(run["exp"]), run["stage"], f"stage {number}: {STAGES[number].title}"
+    ledger, forced = Ledger(root, run["cwd"]), first is not None and number >= first
+    stamp = Stamp(run, number, commands, ledger)
+    due = dict.fromkeys(stamp.targets, "") if forced else stamp.faults(with_library=first is None)
+    users = [] if forced else [name for target in stamp.targets for name in stamp.users_files(target)]
+    if due and first is not None and not forced and not users and not _may_catch_up(stamp, due):
+        remedy = f"run from --stage {number}, or without --stage to redo only what has changed"
+        raise TdsvError(f"{root}: stage {number} ({STAGES[number].title}) {next(iter(due.values()))}; {remedy}")
+
+    notes = [] if due or forced or not stamp.started else ["already done"]
+    notes += [f"{len(due)} of {len(stamp.targets)} outputs"] * (0 < len(due) < len(stamp.targets) and stamp.started)
+    notes += [f"keeping your {users[0]}{' and others' * (len(users) > 1)}"] if users else []
+    print(": ".join([title, *notes]), flush=True)
+    ledger.remove(stamp.orphans())
+    if due or forced or not stamp.started:
+        write_json(root / paths.RUN, run)
+        _make(stamp, list(due), commands, forced)
+    else:
+        stamp.finish({})
+        if number == run["stop_stage"] and read_json(root / paths.RUN).get("options") != run["options"]:
+            withdraw(root, number + 1)
+            write_json(root / paths.RUN, run)
+    ledger.save()
+    _write_timings(root)
+
+
+def run_once(run: Record, commands: Sequence[str]) -> None:
+    """A run of one stage, such as --score. The plan lists its outputs, which replace those of the run before."""
+    root, target = Path(run["exp"]), Target((), reserved=tuple(run["outputs"]), globs=tuple(run["globs"]))
+    ledger = Ledger(root, run["cwd"])
+    if taken := [name for name in target.reserved if ledger.state(name) in ("foreign", "changed")]:
+        raise TdsvError(f"{root / taken[0]}: no run made it, and this one would replace it; give another --exp")
+    write_json(root / paths.RUN, run)
+    old = {name: signature(root / name) for name in ledger.made if ledger.state(name) != "changed"}
+    with ledger.writing({"once": target.patterns}):
+        for command in commands:
+            if status := call([*shlex.split(command), str(root)]):
+                sys.exit(status if status > 0 else 128 - status)
+    _remove_unless_rewritten(ledger, old)
+
+
+def _may_catch_up(stamp: Stamp, due: dict[Target, str]) -> bool:
+    """Whether stage 0 runs although --stage names a later one: to see if data whose files were touched is still the
+    same, or because the user supplied stage 1's outputs to a new directory."""
+    if stamp.number:
+        return False
+    if stamp.started:
+        return all(fault.startswith(OTHER_DATA) for fault in due.values())
+    return any(stamp.root.glob("feats/*/*.scp"))
+
+
+def _make(stamp: Stamp, due: Sequence[Target], commands: Sequence[str], forced: bool) -> None:
+    ledger, root, began = stamp.ledger, stamp.root, time.monotonic()
+    # Described before the work, so that a change during it makes the stamp differ.
+    before = {target.name: stamp.describe(target)["inputs"] for target in due}
+    stamp.start(due)
+    states = {name: state for target in due for name, state in stamp.states(target).items()}
+    old = {name: signature(root / name) for name, state in states.items() if forced or state in ("ours", "lost")}
+    if stamp.number != LAST:  # the old model must outlast a failure to write the new one
+        ledger.remove(old)
+    with ledger.writing({maker(stamp.number, target): target.patterns for target in due}):
+        for command in commands:
+            if status := call([*shlex.split(command), *["--missing-only"] * stamp.is_stock, str(root)]):
+                raise _failure(stamp, command, status)
+    _remove_unless_rewritten(ledger, old)
+
+    made = {name for target in due for name in target.outputs}
+    # Only now is it known which audio stage 0 reads.
+    sources = {target.name: stamp.describe(target) for target in (due if stamp.number else Targets(stamp.run).of(0))}
+    for name, inputs in before.items():
+        sources[name]["inputs"] |= {key: inputs[key] for key in inputs.keys() & sources[name]["inputs"].keys() - made}
     stamp.finish(sources, _timing(began))
-    _write_timings(run)
 
 
-def _completes_users_outputs(stamp: Stamp) -> bool:
-    """Outputs that a user put in a stage that never started count as that stage, and stand in for stage 0 as well."""
-    return not stamp.started and bool(Stamp(stamp.run, max(stamp.number, 1)).supplied)
+def _remove_unless_rewritten(ledger: Ledger, old: Record) -> None:
+    ledger.remove([name for name, status in old.items() if signature(ledger.root / name) == status])
+    ledger.save()
+
+
+def _failure(stamp: Stamp, command: str, status: int) -> TdsvError:
+    """Settings that a step has refused are not remembered."""
+    run, stage = stamp.run, STAGES[stamp.number]
+    cause = f"failed with status {status}" if status > 0 else f"was killed by signal {-status}"
+    message = f"stage {stamp.number}: {stage.title}: {command} {cause}; the logs are under {stamp.root / stage.folder}"
+    if status == REFUSED and (options := run["options"] | run["accepted"]) != run["options"]:
+        write_json(stamp.root / paths.RUN, run | {"options": options})
+        message += "\nThis run's --set and --config are not remembered: give again those that you still want."
+    return TdsvError(message)
 
 
 def _timing(began: float) -> Record:
@@ -56,11 +119,12 @@ def _timing(began: float) -> Record:
     return {"wall": time.monotonic() - began, "cpu": usage.ru_utime + usage.ru_stime, "memory": megabytes}
 
 
-def _write_timings(run: Record) -> None:
-    with written_whole(os.path.join(run["exp"], "timings.tsv")) as stream:
-        stream.write("stage\tname\twall_seconds\tcpu_seconds\tpeak_memory_mb\n")
-        for number, stage in enumerate(STAGES):
-            if timing := Stamp(run, number).timing:
-                stream.write(
-                    f"{number}\t{stage.title}\t{timing['wall']:.2f}\t{timing['cpu']:.2f}\t{timing['memory']:.0f}\n"
-                )
+def _write_timings(root: Path) -> None:
+    text = TIMINGS_HEADER
+    for number, stage in enumerate(STAGES):
+        if timing := read_json(stamp_file(root, number, "done")).get("timing"):
+            text += f"{number}\t{stage.title}\t{timing['wall']:.2f}\t{timing['cpu']:.2f}\t{timing['memory']:.0f}\n"
+    path = root / paths.TIMINGS
+    if not path.exists() or path.read_text("utf-8", "replace") != text:
+        with written_whole(path) as stream:
+            stream.write(text)

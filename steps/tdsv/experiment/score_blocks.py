@@ -1,4 +1,4 @@
-"""Scores of stored models against stored tests, a rectangle at a time, in jobs."""
+"""Scores of stored models against stored tests, a block at a time, in jobs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -33,8 +33,8 @@ class ScoreBlock:
     keep: Callable[[np.ndarray], np.ndarray] = np.asarray
 
 
-def score_rectangles(exp: Experiment, rectangles: Sequence[ScoreBlock]) -> list[np.ndarray]:
-    return exp.workload(rectangles).map(partial(_score, exp))
+def score_blocks(exp: Experiment, blocks: Sequence[ScoreBlock]) -> list[np.ndarray]:
+    return exp.workload(blocks).map(partial(_score, exp))
 
 
 def enrolled(exp: Experiment, system: str, side: Side) -> list[Enrolled]:
@@ -60,14 +60,14 @@ def dev_folds(exp: Experiment) -> dict[str, int]:
     return {speaker: number % FOLDS for number, speaker in enumerate(speakers)}
 
 
-_stacked: dict[tuple[Experiment, str, Side], Any] = {}  # the latest: neighbouring rectangles share their models
+_stacked: dict[tuple[Experiment, str, Side], Any] = {}  # the latest: neighbouring blocks share their models
 
 
-def _score(exp: Experiment, rectangle: ScoreBlock) -> np.ndarray:
-    name, key = rectangle.system, (exp, rectangle.system, rectangle.models)
+def _score(exp: Experiment, block: ScoreBlock) -> np.ndarray:
+    name, key = block.system, (exp, block.system, block.models)
     system = exp.system(name, paths.SCORER, 7)
     if key not in _stacked:
         _stacked.clear()
-        _stacked[key] = system.stack(enrolled(exp, name, rectangle.models))
-    scores = system.score(_stacked[key], probes(exp, name, system, rectangle.tests))
-    return rectangle.keep(np.asarray(scores, np.float32))
+        _stacked[key] = system.stack(enrolled(exp, name, block.models))
+    scores = system.score(_stacked[key], probes(exp, name, system, block.tests))
+    return block.keep(np.asarray(scores, np.float32))

@@ -8,15 +8,14 @@ from statistics import median
 
 import numpy as np
 
-from tdsv.core.utterance import MAIN, Enrolment, Kind, Utterance
+from tdsv.core.utterance import MAIN, Enrolment, Kind, Utterance, speaker_enrolments
 from tdsv.core.workload import grouped
 from tdsv.data.augmentation import Augmentation, with_copies
-from tdsv.data.protocols import ONE_PHRASE
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Experiment
-from tdsv.experiment.stamps import read_json
 from tdsv.frontend.cepstra import Cepstra
+from tdsv.io.records import read_json
 
 KEPT_BYTES = 600_000_000
 
@@ -57,7 +56,7 @@ class Stored:
     def cepstra_and_voicing(self, key: str, frontend: str = MAIN) -> tuple[np.ndarray, np.ndarray]:
         raw, voiced = self._array("cepstra", frontend, key), self._array("voiced", MAIN, key)
         if isinstance(self.exp.settings.frontends[frontend], Cepstra) and raw.shape[:1] != voiced.shape:
-            self._mismatch(paths.cepstra(self.name, frontend), key, len(raw), len(voiced), stage=1)
+            self._mismatch(paths.features(self.name, frontend), key, len(raw), len(voiced), stage=1)
         return raw, voiced
 
     def _array(self, kind: Kind, name: str, key: str) -> np.ndarray:
@@ -88,7 +87,7 @@ class Stored:
         exp = self.exp
         if kind == "cepstra":
             columns = getattr(exp.settings.frontends[name], "cepstra", None)
-            return exp.archive(paths.cepstra(self.name, name), 1, columns)[key]
+            return exp.archive(paths.features(self.name, name), 1, columns)[key]
         voiced = exp.archive(paths.voicing(self.name), 1)[key] > 0.5
         if kind == "voiced":
             return voiced
@@ -112,7 +111,7 @@ class View:
 
     def __init__(self, exp: Experiment, name: str, as_recorded: bool = False) -> None:
         self.exp, self.name, self.data = exp, name, exp.data(name)
-        self.screening = read_json(exp.needed(paths.screening(name), 2)) or {}
+        self.screening = read_json(exp.needed(paths.screening(name), 2))
         self.copies: dict[str, Augmentation] = {}
         protocol = exp.settings.protocol
         if name == "train" and not as_recorded and (protocol.warps or protocol.crop):
@@ -162,15 +161,13 @@ class View:
         return utterances
 
     def enrolments(self) -> list[Enrolment]:
-        settings, data = self.exp.settings, self.data
-        pooled = settings.pools_phrases and self.name != ONE_PHRASE
-        enrolments = []
-        for models in grouped(self.models, data.speaker_of if pooled else str).values():
+        data, enrolments = self.data, []
+        pooled = self.exp.settings.pools_phrases and self.name != paths.ONE_PHRASE
+        for models in grouped(self.models, data.speaker_of).values():
             keys = list(dict.fromkeys(take for model in models for take in data.enroll[model]))
             takes = dict(zip(keys, self.utterances(keys), strict=True))
-            for model in models:
-                own = [takes[key] for key in data.enroll[model]]
-                enrolments.append(Enrolment(model, own, list(takes.values()), data.gender_of(model)))
+            own = {model: [takes[key] for key in data.enroll[model]] for model in models}
+            enrolments += speaker_enrolments(own, data.gender_of(models[0]), pooled)
         return enrolments
 
 

@@ -1,31 +1,30 @@
-"""The eleven stages: which settings each reads, and which paths of the exp directory it owns."""
+"""The eleven stages, and the steps that the recipe ships for each."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     title: str
-    settings: tuple[str, ...]
-    paths: tuple[str, ...]  # the first holds its logs
+    steps: tuple[str, ...]
+    folder: str  # which holds its logs
+
+    @property
+    def commands(self) -> list[str]:
+        return [f"steps/{step}.py" for step in self.steps]
 
 
 STAGES = (
-    Stage("data", ("audio",), ("sets",)),
-    Stage("features, VAD", ("frontend", "frontends", "vad"), ("feats",)),
-    Stage("UBM", ("speech", "ubm", "ubms"), ("ubm", "screen")),
-    Stage("alignments", ("alignments", "protocol"), ("ali",)),
-    Stage("statistics", ("statistics",), ("stats",)),
-    Stage("JFA training", ("systems",), ("jfa",)),
-    Stage("factors, enrolment", (), ("factors",)),
-    Stage("scores", ("systems",), ("raw_scores",)),
-    Stage("score normalisation", ("score_norm", "external"), ("norm", "scores")),
-    Stage("fusion, calibration, classes", ("fusions",), ("fusion", "scores/dev.txt", "scores/eval.txt")),
-    Stage(
-        "results, report, model",
-        ("decision", "results"),
-        ("report", "results.tsv", "confusion.tsv", "report.html", "model"),
-    ),
+    Stage("data", ("check_data",), "sets"),
+    Stage("features, VAD", ("make_features", "compute_vad"), "feats"),
+    Stage("UBM", ("screen_speech", "train_ubm"), "ubm"),
+    Stage("alignments", ("align",), "ali"),
+    Stage("statistics", ("collect_statistics",), "stats"),
+    Stage("JFA training", ("train_systems",), "jfa"),
+    Stage("factors, enrolment", ("extract_factors",), "factors"),
+    Stage("scores", ("score",), "raw_scores"),
+    Stage("score normalisation", ("normalise_scores", "import_external"), "norm"),
+    Stage("fusion, calibration, classes", ("fuse_scores",), "fusion"),
+    Stage("results, report, model", ("compute_results", "export_model", "write_report"), "report"),
 )
-ALIGNMENT, TRAINING, FUSION = 3, 5, 9
-SCORING_SETTINGS = "backend", "also", "normalise", "top"  # of a system: training and extraction ignore them
+LAST = len(STAGES) - 1
+REFUSED = 2  # the exit status of a step that refuses its data or settings

@@ -1,203 +1,214 @@
-"""Stamps: a stage counts only once its stamp says what it was made from, and that is still so."""
+"""Stamps: a target counts as done only while its stamp says what it was made from, and that is still so."""
 
-import hashlib
 import json
-import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Sequence
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+import xxhash
 
 from tdsv.errors import TdsvError
-from tdsv.experiment.stages import ALIGNMENT, FUSION, SCORING_SETTINGS, STAGES, TRAINING
-from tdsv.io.files import locate, written_whole
+from tdsv.experiment import paths
+from tdsv.experiment.code import code_digests, digest
+from tdsv.experiment.ledger import Ledger, signature
+from tdsv.experiment.stages import LAST, STAGES
+from tdsv.experiment.targets import Target, Targets, maker
+from tdsv.io.records import Record, read_json, write_json
 
-STAMP_VERSION = 1
-SCP_FILE = re.compile(r"^\S+[ \t]+(.+?)(?::\d+)?(?:\[[\d:,]*\])?[ \t]*$", re.MULTILINE)
-Record = dict[str, Any]
-
-
-def read_json(path: Path) -> Record | None:
-    try:
-        return json.loads(path.read_bytes()) if path.exists() else None
-    except ValueError:
-        raise TdsvError(f"{path}: is damaged; remove it, and run again") from None
+STAMP_VERSION = 2
+TIMINGS_HEADER = "stage\tname\twall_seconds\tcpu_seconds\tpeak_memory_mb\n"
+OTHER_DATA = "ran with other data"
 
 
-def write_json(path: Path, record: Record) -> None:
-    with written_whole(path) as stream:
-        stream.write(json.dumps(record))
+def read_run(root: Path) -> Record:
+    """The record of the last run in an exp directory, which is empty if there was none."""
+    run = read_json(path := root / paths.RUN)
+    if path.exists() and not (isinstance(run, dict) and {"version", "exp", "options", "cmd"} <= run.keys()):
+        raise TdsvError(f"{path}: is another program's, and a run would replace it; move it, or give another --exp")
+    if run and run["version"] > STAMP_VERSION:
+        raise TdsvError(f"{root}: was written by a newer tdsv; upgrade to go on with it")
+    return run
+
+
+def stamp_file(root: Path, number: int, state: str) -> Path:
+    """N.started holds the sources of each finished target. N.done is written last, and holds the stage's timing.
+
+    N.done is renamed N.unchecked when an earlier stage runs again, until this stage's sources have been compared.
+    """
+    return root / "stamps" / f"{number}.{state}"
 
 
 class Stamp:
-    """One stage's two files in `stamps/`: N.started, written first, and N.done, written last.
+    """Of one stage, run by these commands. `run` is the record that `plan` makes of the options and settings."""
 
-    `run` is the record that `runner.plan` makes of the options and settings.
-    """
+    def __init__(self, run: Record, number: int, commands: Sequence[str], ledger: Ledger) -> None:
+        self.run, self.number, self.ledger, self.root = run, number, ledger, ledger.root
+        self.is_stock = list(commands) == STAGES[number].commands
+        every = Targets(run)
+        self.targets = every.of(number)
+        if not self.is_stock and number:  # a swapped step may read anything, and cannot be asked for one target alone
+            parts = tuple(sorted({part for n in range(number + 1) for one in every.of(n) for part in one.parts}))
+            outside = tuple(run["external_files"].values()) if "score_norm" in parts else ()
+            self.targets = [replace(one, parts=parts, inputs=every.before(number) + outside) for one in self.targets]
+        files = [[shutil.which(word) or word for word in shlex.split(command)] for command in commands]
+        self._library, imported = code_digests(file for own in files for file in own if file.endswith(".py"))
+        self._scripts = [*zip(commands, map(digest, files), strict=True), imported]
+        self._stored = read_json(stamp_file(self.root, number, "started"))
+        self.started = bool(self._stored)
+        finished = any(stamp_file(self.root, number, state).exists() for state in ("done", "unchecked"))
+        self.sources: Record = dict(self._stored.get("targets", {})) if finished or self._stored.get("busy") else {}
 
-    def __init__(self, run: Record, number: int) -> None:
-        self.run, self.number, self.exp = run, number, Path(run["exp"])
-        self._started, self._done = (self.exp / "stamps" / f"{number}.{state}" for state in ("started", "done"))
+    def faults(self, with_library: bool) -> dict[Target, str]:
+        """The targets that are due, each with the reason. Refuses where making one would destroy a user's file."""
+        faults: dict[Target, str] = {}
+        for target in self.targets:
+            states = self.states(target)
+            users = {name: self.ledger.digest(name) for name in self.users_files(target)}
+            old, new = self.sources.get(target.name), self.describe(target)
+            fault = _difference(old, new, with_library) if old else f"has not {'finished' if self.started else 'run'}"
+            if not fault and (due := [one.name for one in faults if set(one.outputs) & set(target.inputs)]):
+                fault = f"is made from {due[0]}, which is due"
+            # Beside a user's files some of ours may be gone, since Kaldi's programs write no such files.
+            lost = [name for name, state in states.items() if state == "lost" and not users]
+            lost += [name for name in (old["users"] if old else ()) if states.get(name, "lost") == "lost"]
+            fault = fault or (f"lacks its output {lost[0]}" if lost else "")
+            if old and users != old["users"]:
+                self._check_whole(target, states)
+                if not fault or (fault.startswith(OTHER_DATA) and "changed" in states.values()):
+                    self.sources[target.name], fault = old | {"inputs": new["inputs"], "users": users}, ""
+            if fault:
+                faults[target] = fault
+        if faults and not self.is_stock:
+            faults = dict.fromkeys(self.targets, next(iter(faults.values())))
+        for target, fault in faults.items():
+            self._check_replaceable(target, fault)
+        return faults
 
-    @property
-    def started(self) -> bool:
-        return self._started.exists()
+    def states(self, target: Target) -> dict[str, str]:
+        """Of the target's files that exist or should."""
+        recorded = [name for name, entry in self.ledger.made.items() if entry[0] == maker(self.number, target)]
+        found = [name for name in self.ledger.matching(target.patterns) if name in self.ledger.made]
+        states = {name: self.ledger.state(name) for name in (*target.outputs, *target.reserved, *recorded, *found)}
+        return {name: state for name, state in states.items() if state != "absent"}
 
-    @property
-    def supplied(self) -> list[str]:
-        """The outputs that a user put there before the stage ever started."""
-        marker = read_json(self._started)
-        if marker is None:
-            return self.outputs() if 0 < self.number < len(STAGES) - 1 else []
-        return [name for name in marker["supplied"] if (self.exp / name).exists()]
+    def users_files(self, target: Target) -> list[str]:
+        """Those that a user supplied, or put over ours."""
+        states = self.states(target).items()
+        return [name for name, state in states if state == "changed" or (state == "foreign" and name in target.outputs)]
 
-    def fault(self, scripts: Sequence[str], with_library: bool) -> str | None:
-        """Why the stage does not count as done, if it does not."""
-        done = read_json(self._done)
-        if done is None:
-            return "was left unfinished, or an earlier one has run since" if self.started else "has not run"
-        if missing := self._missing(done["outputs"]):
-            return f"lacks its output {missing}"
-        settings = self._settings()
-        if changed := [key for key in settings | done["settings"] if settings.get(key) != done["settings"].get(key)]:
-            return f"ran with other settings ({', '.join(changed)})"
-        if done["scripts"] != self._scripts(scripts) or (with_library and done["library"] != self.run["library"]):
-            return "ran with other scripts"
-        inputs = _signatures([*self._inputs(), *done["referenced"]])
-        if changed := [key for key in inputs | done["inputs"] if inputs.get(key) != done["inputs"].get(key)]:
-            return f"ran with other data ({changed[0]})"
-        return None
+    def orphans(self) -> list[str]:
+        """What this stage made for parts and sets that the run no longer has."""
+        current = {maker(self.number, target) for target in self.targets}
+        makers = {name: entry[0] for name, entry in self.ledger.made.items() if entry[0].startswith(f"{self.number}:")}
+        made = [name for name, target in makers.items() if target not in current]
+        return [name for name in made if self.ledger.state(name) in ("ours", "lost")]
 
-    def start(self, keep: Sequence[str]) -> None:
-        """Withdraw this stamp and all later ones, and clear the stage's outputs, except the user's files in `keep`."""
-        shared = Stamp(self.run, FUSION).supplied if self.number == FUSION - 1 else []
-        kept = {self.exp / name for name in (*keep, *shared)}
-        paths = [self.exp / name for name in self._paths()]
-        for number in reversed(range(self.number, len(STAGES))):
-            Stamp(self.run, number)._done.unlink(missing_ok=True)
-        write_json(self._started, {"supplied": list(keep), "paths": self._paths()})
-        for path in paths:
-            _clear(path, kept)
+    def describe(self, target: Target) -> Record:
+        """What the target is made from, as things are now."""
+        parts = {name: self.run["parts"][name] for name in target.parts}
+        # Stage 0 reads all the audio itself, so for that stage a file's status is enough.
+        inputs = {name: self.ledger.digest(name) if self.number else signature(name) for name in target.inputs}
+        return {
+            "settings": {name: part["settings"] for name, part in parts.items()},
+            "scripts": _digest([self._scripts, *(part["code"] for part in parts.values())]),
+            "library": _digest([self._library, *(part["library"] for part in parts.values())]),
+            "inputs": inputs,
+            "users": {name: self.ledger.digest(name) for name in self.users_files(target)},
+        }
 
-    def sources(self, scripts: Sequence[str]) -> Record:
-        """What the stage is made from. Taken before the work, so that a change during it makes the stamp differ."""
-        referenced = self._referenced()
-        record = {"settings": self._settings(), "scripts": self._scripts(scripts), "library": self.run["library"]}
-        return record | {"referenced": referenced, "inputs": _signatures([*self._inputs(), *referenced])}
+    def start(self, due: Sequence[Target]) -> None:
+        for target in due:
+            self.sources.pop(target.name, None)
+        withdraw(self.root, self.number)
+        self.save(busy=True)
 
-    def finish(self, sources: Record, timing: Record) -> None:
-        if self.number == 0:  # only now is the audio known
-            audio = self._referenced()
-            sources = sources | {"referenced": audio, "inputs": _signatures(audio) | sources["inputs"]}
-        write_json(self._done, sources | {"version": STAMP_VERSION, "outputs": self.outputs(), "timing": timing})
+    def finish(self, sources: Record, timing: Record | None = None) -> None:
+        """`sources` are those of the targets that were made. With no work done, the earlier timing stands."""
+        self.sources |= sources
+        self.save(busy=False)
+        done, unchecked = (stamp_file(self.root, self.number, state) for state in ("done", "unchecked"))
+        if timing or not done.exists():
+            write_json(done, {"timing": timing or read_json(unchecked).get("timing")})
+        unchecked.unlink(missing_ok=True)
 
-    @property
-    def timing(self) -> Record | None:
-        return (read_json(self._done) or {}).get("timing")
+    def save(self, busy: bool) -> None:
+        targets = {one.name: self.sources[one.name] for one in self.targets if one.name in self.sources}
+        if (record := {"version": STAMP_VERSION, "targets": targets, "busy": busy}) != self._stored:
+            write_json(stamp_file(self.root, self.number, "started"), record)
+            self._stored = record
 
-    def outputs(self) -> list[str]:
-        """The files that the stage owns, relative to the exp directory. Logs are none of them."""
-        others = set(Stamp(self.run, FUSION).outputs()) if self.number == FUSION - 1 else set()
-        files = (os.path.relpath(file, self.exp) for name in self._paths() for file in _files(self.exp / name))
-        return sorted(set(files) - others)
+    def _check_whole(self, target: Target, states: dict[str, str]) -> None:
+        for name in (name for name, state in states.items() if state == "changed"):
+            if not _is_whole(re.sub(r"(\.[^./]*)?\.ark$", ".scp", name), self.ledger):
+                raise TdsvError(f"{self.root / name}: is cut short or damaged; run from --stage {self.number}")
 
-    def _paths(self) -> list[str]:
-        paths = list(STAGES[self.number].paths)
-        if self.number == FUSION:  # it shares scores/ with the stage before
-            earlier = (read_json(self._started) or {}).get("paths", [])
-            paths += [path for path in earlier if path.removeprefix("scores/") not in self.run["system_scores"]]
-            paths += [f"scores/{name}" for name in self.run["fusions"]]
-        return sorted(set(paths))
-
-    def _settings(self) -> Record:
-        settings = {name: self.run["settings"].get(name, {}) for name in STAGES[self.number].settings}
-        if self.number == 0:
-            settings |= {name: self.run["options"][name] for name in ("task", "data", "ood_data")}
-        if self.number == ALIGNMENT and (settings["alignments"] or self.run["settings"]["statistics"]):
-            settings["least_frames"] = self.run["least_frames"]  # of the systems: it decides which utterances are used
-        if self.number == TRAINING:
-            settings["systems"] = {name: _without(tree, SCORING_SETTINGS) for name, tree in settings["systems"].items()}
-        return settings
-
-    def _scripts(self, scripts: Sequence[str]) -> list[list[str]]:
-        """Each command with a digest of the files that it names, and likewise the user's modules in the settings."""
-        named = json.dumps(self._settings())
-        modules = [[name, digest([path])] for name, path in self.run["plugins"].items() if name in named]
-        return [[script, digest(map(_found, shlex.split(script)))] for script in scripts] + modules
-
-    def _inputs(self) -> list[str]:
-        if self.number > 0:
-            own = self.run["external_files"].values() if self.number == FUSION - 1 else []
-            return [*own, *(f"{self.exp}/{name}" for n in range(self.number) for name in Stamp(self.run, n).outputs())]
-        data, ood = (self.run["options"][name] for name in ("data", "ood_data"))
-        folders = [Path(data, name) for name in ("train", "dev", "eval")] + ([Path(ood)] if ood else [])
-        return [entry.path for folder in folders if folder.is_dir() for entry in os.scandir(folder) if entry.is_file()]
-
-    def _referenced(self) -> list[str]:
-        """The files elsewhere that scp files point to: audio for stage 0, and users' own archives after it."""
-        if self.number == 0:
-            return (read_json(self.exp / "sets" / "audio_files.json") or {"files": []})["files"]
-        files = set()
-        for scp in (Path(name) for name in self._inputs() if name.endswith(".scp") and os.path.exists(name)):
-            text = scp.read_text("utf-8", "replace")
-            beside = self.exp in scp.parents and str(scp) not in self.run["external_files"].values()
-            if not beside or text.count(f" {scp.parent}/") != len(text.splitlines()):
-                files |= {locate(name, scp) for name in set(SCP_FILE.findall(text))}
-        return sorted(files)
-
-    def _missing(self, outputs: Iterable[str]) -> str | None:
-        return next((name for name in outputs if not (self.exp / name).exists() and self._is_needed(name)), None)
-
-    def _is_needed(self, name: str) -> bool:
-        """Some outputs may go when users put their own in a finished stage, as Kaldi's programs write no such files."""
-        if name.endswith(".ark"):
-            return any(os.fsencode(name) in scp.read_bytes() for scp in (self.exp / name).parent.glob("*.scp"))
-        if name in ("ubm/m/final.dubm", "ubm/f/final.dubm"):
-            return not (self.exp / "ubm" / "final.dubm").exists()
-        return not (name.startswith(("feats/", "ubm/")) and name.endswith(("/snr.scp", "/ood.dubm")))
+    def _check_replaceable(self, target: Target, fault: str) -> None:
+        states, remedy = self.states(target), f"move it away, or give --stage {self.number} to replace it"
+        self._check_whole(target, states)
+        for name, state in states.items():
+            if state == "changed":
+                cause = f"you changed it, and it is now out of date, since its stage {fault}"
+                raise TdsvError(f"{self.root / name}: {cause}; {remedy}")
+            its_scp_is_yours = name.endswith(".ark") and states.get(f"{name[:-4]}.scp") == "foreign"
+            if state == "foreign" and name in target.reserved and not its_scp_is_yours:
+                raise TdsvError(f"{self.root / name}: no run made it, and this one would replace it; {remedy}")
 
 
-def digest(paths: Iterable[str | Path]) -> str:
-    contents = (Path(path).read_bytes() for path in paths if os.path.isfile(path))
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+def withdraw(root: Path, first: int) -> None:
+    """From this stage on, none counts as done until it has been checked again."""
+    for number in reversed(range(first, len(STAGES))):
+        if (done := stamp_file(root, number, "done")).exists():
+            done.replace(stamp_file(root, number, "unchecked"))
 
 
-def _found(word: str) -> str:
-    return shutil.which(word) or word
+def check_unclaimed(run: Record) -> None:
+    """Before any long work, refuse files that the first or the last stage would replace, unless --stage asks for it."""
+    root, first = Path(run["exp"]), run["stage"]
+    ledger, targets = Ledger(root, run["cwd"]), Targets(run)
+    if first == 0:
+        ledger.forget_old_place()
+        ledger.save()
+    names = [name for number in (0, LAST) if first is None or number < first for name in targets.of(number)[0].reserved]
+    if taken := [name for name in names if ledger.state(name) == "foreign"]:
+        raise TdsvError(f"{root / taken[0]}: no run made it, and one would replace it; move it, or give --stage 0")
+    if (timings := root / paths.TIMINGS).exists() and not TIMINGS_HEADER.encode().startswith(timings.read_bytes()[:20]):
+        raise TdsvError(f"{timings}: no run made it, and one would replace it; move it, or give another --exp")
 
 
-def _signatures(paths: Iterable[str]) -> Record:
-    def signature(path: str) -> list[int] | None:
-        try:
-            status = os.stat(path)
-        except OSError:
-            return None
-        return [status.st_size, status.st_mtime_ns]
+def _difference(old: Record, new: Record, with_library: bool) -> str:
+    def changed(key: str) -> list[str]:
+        return [name for name in new[key] | old[key] if new[key].get(name) != old[key].get(name)]
 
-    return {path: signature(path) for path in paths}
-
-
-def _files(path: Path) -> Iterable[str]:
-    if path.is_file():
-        yield str(path)
-    for folder, folders, names in os.walk(path, followlinks=True):
-        folders[:] = [name for name in folders if name != "log"]
-        yield from (os.path.join(folder, name) for name in names if not name.startswith("."))
+    if settings := changed("settings"):
+        return f"ran with other settings ({', '.join(name.replace('s.main', '') for name in settings)})"
+    if old["scripts"] != new["scripts"] or (with_library and old["library"] != new["library"]):
+        return "ran with other scripts"
+    return f"{OTHER_DATA} ({inputs[0]})" if (inputs := changed("inputs")) else ""
 
 
-def _clear(path: Path, kept: set[Path]) -> None:
-    """Beside a user's files, their logs and whatever a link leads to are left too."""
-    if any(path in file.parents for file in kept):
-        for child in () if path.is_symlink() else path.iterdir():
-            if child.name != "log":
-                _clear(child, kept)
-    elif path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    elif path not in kept:
-        path.unlink(missing_ok=True)
+def _digest(value: object) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(value).encode())
 
 
-def _without(tree: Any, keys: Sequence[str]) -> Any:
-    return {key: value for key, value in tree.items() if key not in keys} if isinstance(tree, dict) else tree
+def _is_whole(name: str, ledger: Ledger) -> bool:
+    """Whether a file that differs from the one we made can be a user's own, and not ours with a piece missing."""
+    from tdsv.io.archives import Archive
+    from tdsv.io.dubm import read_dubm
+
+    path = ledger.root / name
+    shorter = name in ledger.made and (ledger.size(name) or 0) < ledger.made[name][1]
+    try:
+        if path.suffix == ".scp":
+            readable = all(array is not None for array in Archive(path, start=ledger.cwd).values())
+            return readable and not (shorter and all(ledger.state(ark) == "ours" for ark in ledger.arks(name)))
+        if path.suffix == ".npz":
+            return zipfile.ZipFile(path).testzip() is None
+        if path.suffix in (".json", ".dubm"):
+            return bool(read_json(path) if path.suffix == ".json" else read_dubm(path))
+    except (TdsvError, zipfile.BadZipFile):
+        return False
+    return not shorter

@@ -38,7 +38,7 @@ class TrialView:
     def write(self, scp: str, scores: np.ndarray) -> None:
         """Write the scores, once unusable trials have been rejected in them."""
         reject(scores, ~self.usable)
-        if not self.exp.supplied(scp):
+        if self.exp.wants(scp):
             self.files.write(self.exp.root / scp, scores)
 
 

@@ -1,18 +1,17 @@
 """An exported model: the training run's parts, applied to audio with no exp directory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tdsv.backends.base import FOLDS
-from tdsv.backends.fusion import GENERAL, LONE, fuse
-from tdsv.backends.snorm import symmetric
+from tdsv.backends.fusion import calibrate
 from tdsv.config.settings import Settings
 from tdsv.core.trial_blocks import MAX_TESTS
-from tdsv.core.utterance import MAIN, Enrolment, Kind, Utterance
+from tdsv.core.utterance import MAIN, Enrolment, Kind, Utterance, speaker_enrolments
 from tdsv.core.workload import batches, grouped
 from tdsv.frontend.quality import unusable
 from tdsv.inference.model_files import Cohort, ModelFiles
@@ -85,10 +84,15 @@ class Model:
             return "m" if self.extras.gender_model.log_ratio(takes) > 0 else "f"
         return self.extras.genders[0] if self.extras.genders else ""
 
+    def enrolments(self, models: Mapping[str, Sequence[Utterance]], gender: str = "") -> list[Enrolment]:
+        """Of one speaker, from each model's takes. Without a gender, each gets the likelier one."""
+        enrolments = speaker_enrolments(models, gender, self.settings.pools_phrases)
+        return [replace(item, gender=gender or self.likelier_gender(item.speaker_takes)) for item in enrolments]
+
     def enroll(self, enrolments: Sequence[Enrolment], folds: Sequence[int] = ()) -> list[Voiceprint]:
         """`folds` are for speakers of dev, whom the training run scores without what it learned from them."""
         prints = [
-            Voiceprint(item.gender, len(item.takes) == len(item.speaker_takes), {}, {}, fold)
+            Voiceprint(item.gender, item.lone, {}, {}, fold)
             for item, fold in zip(enrolments, folds or [FOLDS] * len(enrolments), strict=True)
         ]
         for name, system in self.settings.systems.items():
@@ -123,15 +127,11 @@ class Model:
                 against_cohort = system.score(self._cohort_stack(name, gender), probes)
                 for variant, values in enumerate(raw):
                     own = np.stack([item.cohort_scores[name][variant] for item in prints])
-                    model_moments = norm.model_moments(own, cohort_strings, strings, model, test)
-                    values[:] = symmetric(values, model_moments, norm.test_moments(against_cohort[variant])[:, test])
+                    moments = norm.test_moments(against_cohort[variant])
+                    values[:] = norm.normalised(values, moments, own, cohort_strings, strings, model, test)
             scores |= dict(zip(self.settings.system_scores[name], raw.astype(np.float32), strict=True))
-        genders, lone = np.full(len(model), gender), np.array([item.lone for item in prints])[model]
-        fused = fuse(self.calibrations[GENERAL], scores, genders)
-        if LONE in self.calibrations and lone.any():
-            for name, values in fuse(self.calibrations[LONE], scores, genders).items():
-                fused[name][lone] = values[lone]
-        return fused
+        lone = np.array([item.lone for item in prints])[model]
+        return calibrate(self.calibrations, scores, np.full(len(model), gender), lone)
 
     def _cohort(self, gender: str) -> Cohort:
         return self.extras.cohorts[self.extras.cohort_of[gender]]

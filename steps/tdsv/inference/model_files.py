@@ -2,24 +2,25 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tdsv.backends.fusion import GENERAL, LONE, Fusion
+from tdsv.backends.fusion import GENERAL, LONE, Calibrations
 from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError
 from tdsv.io import parameters
 from tdsv.io.files import written_whole
 from tdsv.models.gender import GenderModel
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 PARTS, FUSIONS, EXTRAS = "parts.npz", "fusions.npz", "extras.npz"
 ADJUSTABLE = "decision", "results"  # settings that a user may edit in model.json
-Calibrations = dict[str, dict[str, Fusion]]
 CohortTests = Iterable[tuple[str, str, list[np.ndarray]]]  # a cohort, a system, and its matrices
 
 
@@ -74,6 +75,18 @@ class ModelFiles:
         runs = np.split(values, shapes.prod(axis=1).cumsum()[:-1])
         return [run.reshape(shape) for run, shape in zip(runs, shapes, strict=True)]
 
+    def essence(self) -> list[Any]:
+        """The settings and arrays that a speaker file depends on, in a form that is the same in every version."""
+        tree = {
+            name: value for name, value in self.settings.complete_tree().items() if name not in (*ADJUSTABLE, "fusions")
+        }
+        files = [name for name in self._checksums if name.endswith(".npz") and name not in (FUSIONS, EXTRAS)]
+        return [
+            tree,
+            self.vocabulary,
+            [parameters.checksum(self.path / name, "model", arrays_only=True) for name in files],
+        ]
+
     def _checked(self, name: str) -> Path:
         if parameters.checksum(self.path / name, "model") != self._checksums[name]:
             raise TdsvError(f"{self.path / name}: is damaged, or of another model; copy the model and load it again")
@@ -108,6 +121,25 @@ def write_model(
         "files": files | saved(FUSIONS, calibrations) | saved(EXTRAS, extras),
         "settings": settings.tree,
     }
+    _write_header(path, header)
+
+
+def install_model(new: Path, path: Path) -> None:
+    """Move a model's files over those at `path`, and leave all else there, such as speaker files, as it is.
+
+    An earlier version's fingerprint is kept if the model enrols as that one did, so that its speaker files stay valid.
+    """
+    header = json.loads((new / "model.json").read_bytes())
+    with suppress(TdsvError):
+        old = ModelFiles(path)
+        if old.fingerprint != header["fingerprint"] and old.essence() == ModelFiles(new).essence():
+            _write_header(new, header | {"fingerprint": old.fingerprint})
+    path.mkdir(exist_ok=True)
+    for name in *header["files"], "model.json":
+        shutil.move(new / name, path / name)
+
+
+def _write_header(path: Path, header: dict[str, Any]) -> None:
     with written_whole(path / "model.json") as stream:
         json.dump(header | {"seal": _seal(header)}, stream, indent=1)
 

@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,16 @@ from tdsv.core.trials import CLASSES
 from tdsv.core.utterance import Enrolment, Utterance
 from tdsv.data.words import parse_words
 from tdsv.errors import TdsvError, nearest, refuse
+from tdsv.frontend.duplicates import is_same_recording
 from tdsv.inference.model import Model, Voiceprint
 from tdsv.io import parameters
 from tdsv.io.audio import conform, read_file
+from tdsv.io.files import locked
 
 Audio = str | os.PathLike[str] | np.ndarray
 DEFAULT_PHRASE = "default"
 LONGEST_SECONDS, MAX_WORDS, MAX_TAKES = 120, 100, 50
+AGREEMENT_FOLDS = 5  # with more takes than this, each is tried against those outside its fold, and not all others
 # A take is refused below these log-likelihood ratios against the others. Short pass-phrases give less extreme ones.
 MIN_AGREEMENT = {
     "digits": {"text": -3.0, "voice": 0.0, "final": -3.0},
@@ -57,15 +61,16 @@ class Speaker:
     model: str
     phrases: dict[str, Voiceprint]
     takes: dict[str, list[dict[str, np.ndarray]]]  # each pass-phrase's cepstra, since a new phrase changes the others
-    gender_lean: float
+    gender_lean: float  # the log-likelihood ratio of male against female, a frame
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the file whole, for its owner's eyes only."""
-        if os.path.lexists(path):
-            if not overwrite:
-                raise TdsvError(f"{path}: exists already; ask to overwrite it, or give another name")
-            parameters.checksum(Path(path), "speaker")  # which refuses to let it replace any other kind of file
-        parameters.save(Path(path), "speaker", self, permissions=0o600)
+        with locked(path):
+            if os.path.lexists(path):
+                if not overwrite:
+                    raise TdsvError(f"{path}: exists already; ask to overwrite it, or give another name")
+                parameters.checksum(Path(path), "speaker")  # which refuses to let it replace any other kind of file
+            parameters.save(Path(os.path.realpath(path)), "speaker", self, permissions=0o600)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Speaker":
@@ -108,6 +113,9 @@ class Verifier:
         )
         new = list(map(model.utterance, names, cepstra, words))
         refuse([f"{take.key}: {fault}; record it again" for take in new if (fault := model.fault(take))])
+        for first, second in combinations(new, 2):
+            if is_same_recording(first.frames(), second.frames()):
+                raise TdsvError(f"{second.key}: is the same recording as {first.key}; give each take once")
         if uncovered := [word for word in self.vocabulary if not any(word in said for said in words)]:
             raise TdsvError(f"{', '.join(names)}: no take says {' '.join(uncovered)}; add one that does")
 
@@ -118,13 +126,10 @@ class Verifier:
         self._check_agreement(new, gender)
         if speaker and kept:
             self._check_same_voice(new, [speaker.phrases[name] for name in kept])
-        pooled = model.settings.pools_phrases
-        prints = model.enroll(
-            [Enrolment(name, own, everything if pooled else own, gender) for name, own in phrases.items()]
-        )
-        lean = model.extras.gender_model.log_ratio(everything) if model.extras.gender_model else 0.0
+        prints = model.enroll(model.enrolments(phrases, gender))
+        ratio = model.extras.gender_model.log_ratio(everything) if model.extras.gender_model else 0.0
         stored = kept | {phrase: cepstra} if self.task == "passphrase" else {}
-        return Speaker(model.files.fingerprint, dict(zip(phrases, prints, strict=True)), stored, lean)
+        return Speaker(model.files.fingerprint, dict(zip(phrases, prints, strict=True)), stored, ratio)
 
     def verify(
         self,
@@ -180,10 +185,12 @@ class Verifier:
 
     def _check_agreement(self, takes: Sequence[Utterance], gender: str) -> None:
         """Each take is tried against the others. The worst is named, since one bad take lowers them all."""
-        model, order = self._model, np.arange(len(takes))
-        others = [[other for other in takes if other is not take] or takes for take in takes]
-        prints = model.enroll([Enrolment("", own, own, gender) for own in others])
-        scores = model.score(prints, takes, order, order)
+        model, fold = self._model, np.arange(len(takes)) % AGREEMENT_FOLDS
+        outside = [
+            [take for take, own in zip(takes, fold, strict=True) if own != one] or takes for one in np.unique(fold)
+        ]
+        prints = model.enroll([Enrolment("", own, own, gender) for own in outside])
+        scores, others = model.score(prints, takes, fold, np.arange(len(takes))), [outside[one] for one in fold]
         wrong_text = "does not say its text" if self.task == "digits" else "is not the phrase of the other takes"
         checks = {"text": wrong_text, "voice": "is not the voice of the other takes"}
         if "voice" not in scores:
@@ -231,14 +238,10 @@ class Verifier:
     def _samples(self, audio: Audio, rate: int | None, name: str) -> np.ndarray:
         settings = self._model.settings.audio
         if not isinstance(audio, np.ndarray):
-            samples, name = read_file(os.fspath(audio), settings.rate, self._channel), os.fspath(audio)
-        elif rate is None:
+            return read_file(audio, settings.rate, self._channel, LONGEST_SECONDS, name)
+        if rate is None:
             raise TdsvError(f"{name}: is an array, so its rate must be given")
-        else:
-            samples = conform(audio, rate, settings.rate, self._channel, name)
-        if len(samples) > LONGEST_SECONDS * settings.rate:
-            raise TdsvError(f"{name}: is over {LONGEST_SECONDS} s long; give the attempt alone")
-        return samples
+        return conform(audio, rate, settings.rate, self._channel, name, LONGEST_SECONDS)
 
 
 def random_prompt(task: str, vocabulary: Sequence[str], length: int) -> str:

@@ -39,16 +39,16 @@ RANGES = re.compile(r"(.*)\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\]")
 class Archive(Mapping[str, np.ndarray]):
     """The arrays that an scp file lists, in its order: float32, or int32 for integer vectors.
 
-    Given `columns`, anything but a matrix of that width is refused.
+    Given `columns`, anything but a matrix of that width is refused. Relative paths are tried from `start` first.
     """
 
-    def __init__(self, scp: Path, columns: int | None = None) -> None:
-        self.scp, self.columns = Path(scp), columns
+    def __init__(self, scp: Path, columns: int | None = None, start: str = ".") -> None:
+        self.scp, self.columns, self._start = Path(scp), columns, os.path.abspath(start)
         self._files: dict[str, tuple[int, int]] = {}  # descriptor and size
         weakref.finalize(self, _close, self._files)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Archive, (self.scp.absolute(), self.columns)
+        return Archive, (self.scp.absolute(), self.columns, self._start)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -91,7 +91,7 @@ class Archive(Mapping[str, np.ndarray]):
         if name not in self._files:
             if len(self._files) >= MAX_OPEN_FILES:
                 _close(self._files)
-            descriptor = os.open(locate(name, self.scp), os.O_RDONLY)
+            descriptor = os.open(locate(name, self.scp, self._start), os.O_RDONLY)
             self._files[name] = descriptor, os.fstat(descriptor).st_size
         return _read_entry(*self._files[name], int(offset))
 

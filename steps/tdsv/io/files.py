@@ -3,7 +3,7 @@
 import filecmp
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,22 +27,25 @@ def written_whole(path: Path | str, mode: str = "w", permissions: int | None = N
         temporary.unlink(missing_ok=True)
 
 
-def caller_dir() -> str:
-    """Where the user ran the command. As in Kaldi, relative paths and commands in tables start there."""
-    return os.path.abspath(os.environ.get("TDSV_CALLER_DIR", "."))
-
-
-def locate(name: str, table: Path) -> str:
-    """The absolute path of a file that a table names: from the current directory, the table's, or the one above.
+def locate(name: str, table: Path, start: str = ".") -> str:
+    """The absolute path of a file that a table names: from `start`, the table's folder, or the one above.
 
     A name that leads to different files from those places is refused, since either could be meant.
     """
     if os.path.isabs(name):
         return name
     folder = os.path.dirname(os.path.abspath(table))
-    candidates = [os.path.join(base, name) for base in (caller_dir(), folder, os.path.dirname(folder))]
+    candidates = [os.path.join(base, name) for base in (os.path.abspath(start), folder, os.path.dirname(folder))]
     first, *others = list(filter(os.path.exists, dict.fromkeys(candidates))) or candidates[:1]
     for other in others:
         if not (os.path.samefile(first, other) or filecmp.cmp(first, other, shallow=False)):
             raise TdsvError(f"{name} could be {first} or {other}, which differ; write its absolute path in {table}")
     return first
+
+
+def locked(path: str | os.PathLike[str]) -> AbstractContextManager[Any]:
+    """Keeps other processes out of a block that reads and then replaces the file. Blocks may be nested."""
+    from filelock import FileLock
+
+    real = Path(os.path.realpath(path))
+    return FileLock(real.with_name(f".{real.name[:200]}.lock"), is_singleton=True)

@@ -46,10 +46,11 @@ def load_learned(path: Path, kind: str, part: Any) -> None:
         _fill(part, tree, arrays)
 
 
-def checksum(path: Path, kind: str) -> str:
+def checksum(path: Path, kind: str, arrays_only: bool = False) -> str:
     """Of the file's content. Quick at any size, since the zip lists the checksums that reading holds it to."""
     with _reading(path, kind), zipfile.ZipFile(path) as bundle:
-        return hashlib.sha256(repr([(entry.CRC, entry.file_size) for entry in bundle.infolist()]).encode()).hexdigest()
+        entries = bundle.infolist()[arrays_only:]  # the header comes first
+        return hashlib.sha256(repr([(entry.CRC, entry.file_size) for entry in entries]).encode()).hexdigest()
 
 
 @contextmanager

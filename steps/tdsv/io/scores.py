@@ -1,5 +1,6 @@
 """Scores on disk: an archive with an entry a model, in the order of that model's trials; or a text file."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tdsv.core.trials import Trials
 from tdsv.errors import TdsvError
 from tdsv.io.archives import Archive, write_archive, write_scp
 from tdsv.io.files import written_whole
+from tdsv.io.tables import text_blocks
 
 LINES_AT_ONCE = 100_000
 
@@ -39,6 +41,27 @@ class ScoreFiles:
     def write_text(self, path: Path, scores: np.ndarray) -> None:
         with written_whole(path) as stream:
             stream.writelines(score_lines(self.trials, scores))
+
+    def read_text(self, path: Path) -> np.ndarray:
+        """From `model utterance score` lines in any order."""
+        trials, found = self.trials, []
+        models, tests = ({name: number for number, name in enumerate(names)} for names in (trials.models, trials.tests))
+        lines = (line for block in text_blocks(path) for line in block.splitlines())
+        for number, fields in enumerate(map(str.split, lines), 1):
+            try:
+                if fields and not math.isfinite(float(fields[2])):
+                    raise ValueError
+            except (IndexError, ValueError):
+                raise TdsvError(f"{path}:{number}: expected `model utterance score`, with a finite score") from None
+            if fields and fields[0] in models and fields[1] in tests:
+                found.append((models[fields[0]] * len(tests) + tests[fields[1]], float(fields[2])))
+        codes, values = np.array(sorted(set(found))).reshape(-1, 2).T
+        wanted = trials.codes()
+        first, last = (np.searchsorted(codes, wanted, side) for side in ("left", "right"))
+        for row in np.flatnonzero(last - first != 1)[:1]:
+            pair = f"{trials.models[trials.model[row]]} {trials.tests[trials.test[row]]}"
+            raise TdsvError(f"{path}: has {last[row] - first[row]} scores for the trial {pair}, which needs one")
+        return values[first].astype(np.float32)
 
 
 def score_lines(trials: Trials, scores: np.ndarray) -> Iterator[str]:

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 PARENT_CHECK_SECONDS = 0.1
@@ -38,13 +37,18 @@ def end_with_parent(parent: int | None = None) -> None:
             time.sleep(PARENT_CHECK_SECONDS)
         os.kill(os.getpid(), signal.SIGKILL)  # watchdogs then end our own children
 
-    for number in ENDING_SIGNALS:
-        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP on purpose
-            signal.signal(number, _exit_in_order)
+    exit_in_order()
     threading.Thread(target=watch, args=[parent or os.getppid()], daemon=True).start()
 
 
-def _exit_in_order(number: int, _frame: object) -> None:
+def exit_in_order() -> None:
+    """On Ctrl-C, SIGTERM or SIGHUP, leave through every `with` block."""
+    for number in ENDING_SIGNALS:
+        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP on purpose
+            signal.signal(number, _raise_exit)
+
+
+def _raise_exit(number: int, _frame: object) -> None:
     """Raise SystemExit, so that `with` blocks end their jobs. A second signal does not interrupt them."""
     for other in ENDING_SIGNALS:
         signal.signal(other, lambda *_: None)
@@ -58,11 +62,11 @@ def call(command: Sequence[str]) -> int:
 
 
 @contextmanager
-def started(command: Sequence[str], cwd: Path | None = None) -> Iterator["subprocess.Popen[bytes]"]:
+def started(command: Sequence[str]) -> Iterator["subprocess.Popen[bytes]"]:
     """Start a command. Neither it nor its descendants outlive the block, or this process."""
     with watchdog("kill -KILL 0") as group:
         # The child inherits the exp directory's lock, and so holds it for as long as it can write there.
-        child = subprocess.Popen(command, cwd=cwd, close_fds=False, process_group=group.pid)
+        child = subprocess.Popen(command, close_fds=False, process_group=group.pid)
         try:
             yield child
         except BaseException:

@@ -19,13 +19,13 @@ CLUSTER_JOBS = 32
 class Jobs(ExitStack):
     """A `MapJobs`, and a context at whose end all its jobs have ended.
 
-    The wrapper `cmd` is started in `cwd`. Jobs log to `log`/`name`.<pool>.<job>.log. Without `nj`, their number
+    Jobs log to `log`/`name`.<pool>.<job>.log. Without `nj`, their number
     depends on `utterances`, the size of the data.
     """
 
-    def __init__(self, nj: int | None, cmd: str, log: Path, name: str, cwd: Path | None = None) -> None:
+    def __init__(self, nj: int | None, cmd: str, log: Path, name: str) -> None:
         super().__init__()
-        self.nj, self.cmd, self.log, self.name, self.cwd, self.utterances = nj, cmd, log.absolute(), name, cwd, 0
+        self.nj, self.cmd, self.log, self.name, self.utterances = nj, cmd, log.absolute(), name, 0
         self._pools: list[WorkerPool] = []
         clear_leftovers(log, name)
 
@@ -36,7 +36,7 @@ class Jobs(ExitStack):
         if not (self._pools and self._pools[-1].can_take(count)):
             self.close()
             log, stays = self.log / f"{self.name}.{len(self._pools) + 1}", count <= _local_slots(self.cmd)
-            self._pools.append(self.enter_context(WorkerPool(self.cmd, self.cwd, log, count, stays)))
+            self._pools.append(self.enter_context(WorkerPool(self.cmd, log, count, stays)))
         return self._pools[-1].work(function, [blocks[job::count] for job in range(count)])
 
 

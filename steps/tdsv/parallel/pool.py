@@ -19,7 +19,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from tdsv.errors import TdsvError, plain_errors
+from tdsv.errors import JobError, plain_errors
 from tdsv.io.files import written_whole
 from tdsv.parallel.children import collect_seldom, started
 from tdsv.parallel.folders import new_folder, remove_folder
@@ -38,9 +38,9 @@ run_job(__file__, sys.argv[1])
 class WorkerPool(ExitStack):
     """A context, at whose end the jobs end. They log to `log`.<job>.log, and their folder is kept if one fails."""
 
-    def __init__(self, cmd: str, cwd: Path | None, log: Path, size: int, stays: bool) -> None:
+    def __init__(self, cmd: str, log: Path, size: int, stays: bool) -> None:
         super().__init__()
-        self._cmd, self._cwd, self._log, self._size, self._stays = cmd, cwd, log, size, stays
+        self._cmd, self._log, self._size, self._stays = cmd, log, size, stays
         self._wrapper: subprocess.Popen[bytes] | None = None
         self._folder, self._failed = new_folder(log), False
         self.callback(lambda: None if self._failed else remove_folder(self._folder))
@@ -66,7 +66,7 @@ class WorkerPool(ExitStack):
         if wrapper.returncode or not answered():
             self._failed = True
             remedy = "the command at the top of its log runs it again alone"
-            raise TdsvError(f"a job of {self._log.stem} failed; see {self._log}.*.log: {remedy}")
+            raise JobError(f"a job of {self._log.stem} failed; see {self._log}.*.log: {remedy}")
         for name in outputs:
             yield _load(folder / name)
             (folder / name).unlink()
@@ -77,7 +77,7 @@ class WorkerPool(ExitStack):
         while index in str(script) or index in sys.executable:  # wrappers replace it wherever it stands
             index += "X"
         queue = [*shlex.split(self._cmd), f"{index}=1:{self._size}", f"{self._log}.{index}.log"]
-        wrapper = self.enter_context(started([*queue, sys.executable, str(script), index], self._cwd))
+        wrapper = self.enter_context(started([*queue, sys.executable, str(script), index]))
 
         def dismiss(failure: type[BaseException] | None, *_: object) -> None:
             (self._folder / "dismissed").touch()

@@ -59,17 +59,16 @@ def overview(exp: Experiment, name: str) -> SetOverview:
 
 def why_no_model(exp: Experiment) -> str | None:
     """What the log of export_model says, or None if there is a model."""
-    if (exp.root / "model").is_dir():
-        return None
     path = exp.root / "report" / "log" / "export_model.log"
-    return path.read_text("utf-8").partition("no model was written: ")[2].strip() if path.exists() else ""
+    reason = path.read_text("utf-8").partition("no model was written: ")[2].strip() if path.exists() else ""
+    return reason or (None if (exp.root / "model" / "model.json").exists() else "")
 
 
 def draw_alignment(exp: Experiment, name: str, key: str, aligners: Sequence[str] = ()) -> bytes:
     """A PNG of one utterance's alignments: those named, or all that the settings have, the finest first."""
     from tdsv.report.alignment import alignment_picture, word_spans  # only now, since matplotlib is slow to load
 
-    known, sets = exp.settings.alignments, ["train", *exp.trial_sets]
+    known, sets = exp.settings.alignments, ["train", *exp.sets.with_trials]
     if not known:
         raise TdsvError(f"{exp.root}: its settings name no alignments, so there is none to draw")
     _must_be_among(sets, name, "set")
