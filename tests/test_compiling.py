@@ -1,11 +1,13 @@
 """Kernels are compiled once and start quickly, and vectors mean in a kernel what they mean in Python."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 from sampled import random_cases
@@ -52,12 +54,52 @@ def test_vectors_mean_the_same_in_a_kernel(rng):
     assert_array_equal(matrix, twin)
 
 
-def test_jobs_that_start_together_compile_a_kernel_once(tmp_path):
-    code = "from tdsv.kernels.spectra import peak; import numpy; peak(numpy.ones(3, 'f4')); "
-    jobs = [
-        python(code + "print(len(peak._compiled.stats.cache_misses))", NUMBA_CACHE_DIR=str(tmp_path)) for _ in "abc"
-    ]
-    assert sorted(int(job.communicate()[0]) for job in jobs) == [0, 0, 1]
+CALL_A_HELPER = """
+from tdsv.kernels.caller import call
+print(call(1), len(call._compiled.stats.cache_hits))
+"""
+
+
+@pytest.fixture
+def library(tmp_path):
+    """A copy of the kernels' package, with a kernel that calls one in another file."""
+    kernels = tmp_path / "tdsv/kernels"
+    shutil.copytree(LIBRARY / "tdsv/kernels", kernels, ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "tdsv/__init__.py").touch()
+    head = "from tdsv.kernels import kernel\n"
+    (kernels / "helper.py").write_text(f"{head}@kernel\ndef add(x): return x + 1")
+    (kernels / "caller.py").write_text(
+        f"{head}from tdsv.kernels.helper import add\n@kernel\ndef call(x): return add(x)"
+    )
+    return tmp_path
+
+
+def value_and_cache_hits(library, first=""):
+    variables = {"PYTHONPATH": str(library), "NUMBA_CACHE_DIR": str(library / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    return python(first + CALL_A_HELPER, **variables).communicate()[0].split()
+
+
+def test_an_edit_to_a_helper_leaves_no_stale_machine_code(library):
+    assert [value_and_cache_hits(library) for _ in range(2)] == [["2", "0"], ["2", "1"]]
+    helper = library / "tdsv/kernels/helper.py"
+    helper.write_text(helper.read_text().replace("+ 1", "+ 2"))
+    assert value_and_cache_hits(library) == ["3", "0"]
+
+
+def test_a_damaged_cache_is_made_again(library):
+    value_and_cache_hits(library)
+    for pattern, size in ("*.nbi", 0), ("*.nbc", 100):
+        for path in library.rglob(pattern):
+            os.truncate(path, size)
+        assert value_and_cache_hits(library) == ["2", "0"]
+    assert value_and_cache_hits(library) == ["2", "1"]
+
+
+def test_a_second_user_writes_none_of_the_first_ones_cache_files(library):
+    value_and_cache_hits(library)
+    first = {path: path.stat().st_mtime_ns for path in library.glob("cache/*/*")}
+    assert value_and_cache_hits(library, "import os; os.getuid = lambda: -1") == ["2", "0"]
+    assert first and first == {path: path.stat().st_mtime_ns for path in first}
 
 
 def test_numba_waits_for_the_first_kernel():
@@ -66,7 +108,7 @@ def test_numba_waits_for_the_first_kernel():
     assert "numba" not in modules
 
 
-def test_cached_kernels_load_without_the_compiler_or_scipy():
+def test_cached_kernels_load_without_scipy():
     modules = [modules_after(FRONT_END_AND_STATISTICS) for _ in range(2)][-1]  # the first may have to compile
     assert "numba" in modules
-    assert not {"numba.np.linalg", "scipy.linalg"} & set(modules)
+    assert "scipy.linalg" not in modules

@@ -1,6 +1,7 @@
 """Numba kernels: arrays in, arrays out.
 
-Those of the front end and the statistics loop where they might call sum or max, since loading numba's imports scipy.
+Each module says what share of a stage's CPU time it saves, on real speech. One that saves under a tenth should give way
+to numpy. The front end's kernels and those of the statistics call no BLAS, so that their steps need not import scipy.
 """
 
 from collections.abc import Callable

@@ -1,53 +1,61 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled, and kept in numba's cache."""
 
-import fcntl
+import os
+import re
+import sys
 import zlib
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
+from llvmlite.binding import get_host_cpu_name
 
 from tdsv.kernels import lowering
 
-SHARED_SOURCES = "compiling.py", "lanes.py", "lowering.py", "scalars.py"
-SHARED_CHECKSUM = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in SHARED_SOURCES))
+SOURCES = {path.stem: path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))}
+IMPORTED = re.findall(r"tdsv\.kernels(?:\.| import )(\w+)", "".join(SOURCES.values()))
+BLAS = "scipy.linalg.cython_blas"
 
-
-class _Cache(FunctionCache):
-    """While a kernel is not yet cached, one job holds `turn` and compiles it, and the others wait to load it."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self.turn, self._lock = ExitStack(), Path(self.cache_path, f"{function.__module__}.{function.__name__}.lock")
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)  # numba would import its whole compiler, and scipy: a third of the start-up
-        if (found := self._load_overload(sig, target_context)) is not None:
-            return found
-        fcntl.flock(self.turn.enter_context(self._lock.open("w")), fcntl.LOCK_EX)
-        return self._load_overload(sig, target_context)
-
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        """Numba notices a change to a kernel's own file, but not to the files of those that it calls."""
-        return *super()._index_key(sig, codegen), SHARED_CHECKSUM
+# Before it loads any kernel, numba imports this module, which imports scipy only to speed up functions that no kernel
+# uses, such as np.convolve. Hiding scipy from it saves a fifth of a step's start-up. np.dot still finds BLAS.
+if BLAS not in sys.modules:
+    sys.modules[BLAS] = None  # type: ignore[assignment]
+    try:
+        import_module("numba.np.arraymath")
+    finally:
+        del sys.modules[BLAS]
 
 
 def dispatcher(function: Callable[..., Any]) -> Any:
-    compiled: Any = numba.njit(function, nogil=True, fastmath=set(lowering.FAST_MATH), error_model="numpy")
+    function.__qualname__ = f"{function.__name__}_{_cache_tag(function)}"  # numba names its cache files after this
+    options = {"nogil": True, "fastmath": set(lowering.FAST_MATH), "error_model": "numpy"}
     try:
-        compiled._cache = cache = _Cache(function)
+        compiled: Any = numba.njit(function, cache=True, **options)
     except RuntimeError:  # neither the package nor the user's cache folder can be written
-        return compiled
+        return numba.njit(function, **options)
     load_or_compile = compiled.compile
 
-    def compile_in_turn(signature: Any) -> Any:
-        with global_compiler_lock, cache.turn:
+    def compile_despite_damage(signature: Any) -> Any:
+        with suppress(EOFError, UnpicklingError, OSError):  # a cache file was cut short, or the disk is full
             return load_or_compile(signature)
+        for path in Path(compiled.stats.cache_path).glob(f"*.{function.__qualname__}-*.nb[ic]"):
+            path.unlink(missing_ok=True)
+        return load_or_compile(signature)
 
-    compiled.compile = compile_in_turn
+    compiled.compile = compile_despite_damage
     return compiled
+
+
+def _cache_tag(function: Callable[..., Any]) -> str:
+    """A checksum of all that must not share a cache file.
+
+    Numba would not notice an edit to a file that kernels import. It also takes no lock, so jobs that write different
+    machine code at once, as different users or on different processors, each need files of their own.
+    """
+    sources = [text for name, text in SOURCES.items() if name in (*IMPORTED, function.__module__.rpartition(".")[2])]
+    facts = *sources, numba.__version__, get_host_cpu_name(), str(os.getuid())
+    return f"{zlib.crc32(''.join(facts).encode()):08x}"
