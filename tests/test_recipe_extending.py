@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,16 +10,18 @@ import numpy as np
 import pytest
 
 from recipes import all_scores, final_scores, results, stages_run, table
+from tdsv.frontend.vad import EnergyVad
 from tdsv.io.archives import Archive, write_archive, write_scp
+from tdsv.io.dubm import read_dubm
 
 PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text("utf-8")
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
-ADD_A_SYSTEM, OWN_PARTS, OUTSIDE, SWAP = (text for language, text in BLOCKS if language == "sh")
+ADD_A_SYSTEM, OWN_PARTS, FRONT_END, OUTSIDE, COPY, SWAP = (text for language, text in BLOCKS if language == "sh")
 
 
 @pytest.fixture
 def recipe_with_files(own_recipe, corpus):
-    for text in (text for language, text in BLOCKS if language != "sh"):
+    for text in (text for language, text in BLOCKS if language in ("python", "yaml")):
         (own_recipe.root / re.search(r"^# (\S+)$", text, re.MULTILINE)[1]).write_text(text, "utf-8")
     (own_recipe.root / "data").mkdir()
     (own_recipe.root / "data/mine").symlink_to(corpus("digits"))
@@ -84,3 +87,23 @@ def test_a_swapped_step(recipe_with_files):
     output, exp = recipe_with_files.shell(SWAP), recipe_with_files.root / "exp/swapped"
     assert all(abs(voiced.mean() - 0.6) < 0.02 for voiced in Archive(exp / "feats/eval/vad.scp").values())
     assert "no model was written" in output and not (exp / "model").exists() and results(exp)
+
+
+def test_a_users_front_end_serves_the_recipe_and_the_verifier(recipe_with_files):
+    recipe_with_files.shell(FRONT_END)
+    exp = recipe_with_files.root / "exp/features"
+    assert read_dubm(exp / "ubm/final.dubm")[1].shape[1] == 16 and eer(exp, "final") < 35
+    assert (exp / "model/model.json").exists()  # which is written only if it gives the run's scores from samples
+
+
+def test_a_copied_and_changed_step(recipe_with_files):
+    root = recipe_with_files.root
+    script = Path(shutil.copy(root / "steps/compute_vad.py", root / "local/bridged_vad.py"))
+    for change in next(text for language, text in BLOCKS if language == "diff").split("\n\n"):
+        old, new = ("\n".join(line[1:] for line in change.splitlines() if line[0] == sign) for sign in "-+")
+        assert script.read_text().count(old) == 1
+        script.write_text(script.read_text().replace(old, new))
+    recipe_with_files.shell(COPY.replace("cp -n", "true"))
+    cepstra, voicing = (Archive(root / f"exp/bridged/feats/eval/{name}.scp") for name in ("feats", "vad"))
+    gains = [voicing[key] - EnergyVad().voiced(raw) for key, raw in cepstra.items()]
+    assert min(map(min, gains)) == 0 and sum(map(sum, gains)) > 0 and (root / "exp/bridged/ubm/final.dubm").exists()
