@@ -256,9 +256,10 @@ def test_rsr2015_digit_trials_come_from_the_key_files(rsr2015, tmp_path):
     assert len(read_corpus(out, "digits", RATE).sets["eval"].sources) == 8
     assert ["eval", "f", "sly", "1", "248,852"] in [line.split() for line in printed.splitlines()]
     assert (out / "protocol").read_text().startswith("The trials of dev differ")
-    (raw / "key/part3/ndx/seq5_testeval_f.ndx").write_text("\nf095_04 f143_02_073\n")
-    with pytest.raises(TdsvError, match=r"testeval_f\.ndx:2: expected a line such as"):
-        read_protocols(raw, "digits")
+    for text, message in ("\nf095_04 f143_02_073\n", "ndx:2: expected a line such as"), ("", "ndx: lists no trial"):
+        (raw / "key/part3/ndx/seq5_testeval_f.ndx").write_text(text)
+        with pytest.raises(TdsvError, match=message):
+            read_protocols(raw, "digits")
 
 
 def test_rsr2015_pass_phrase_keys_are_cut_to_the_papers_fifteen_phrases(rsr2015, tmp_path):

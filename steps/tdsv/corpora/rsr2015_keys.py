@@ -70,6 +70,7 @@ def read_keys(
     """The listed models and trials whose recordings are among these. Digit trials with a wrong prompt are left out."""
     protocol = ListedProtocol(task=task)
     for trn, ndx in keys:
+        before = len(protocol.trials)
         for model, paths in _lines(trn, MODEL_LINE):
             takes = [enrolling[name] for name in re.findall(RECORDING, paths) if name in enrolling]
             if len(takes) == TAKES:
@@ -77,8 +78,8 @@ def read_keys(
         for model, name, genuine, sly in _lines(ndx, TRIAL_LINE):
             if model in protocol.models and name in testing and (task != "digits" or "Y" in (genuine, sly)):
                 protocol.trials.setdefault(model, []).append(testing[name])
-    if not protocol.trials:
-        raise TdsvError(f"{keys[0][1]}: lists no trial of a model in {keys[0][0]}; move both away to derive the trials")
+        if len(protocol.trials) == before:
+            raise TdsvError(f"{ndx}: lists no trial of a model in {trn}; move both away to derive the trials")
     protocol.tests = list({test.name: test for tests in protocol.trials.values() for test in tests}.values())
     return protocol
 
