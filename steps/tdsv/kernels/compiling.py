@@ -32,7 +32,7 @@ if BLAS not in sys.modules:
 
 def dispatcher(function: Callable[..., Any]) -> Any:
     function.__qualname__ = f"{function.__name__}_{_cache_tag(function)}"  # numba names its cache files after this
-    options = {"nogil": True, "fastmath": set(lowering.FAST_MATH), "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": set(lowering.FAST_MATH), "error_model": "numpy"}
     try:
         compiled: Any = numba.njit(function, cache=True, **options)
     except RuntimeError:  # neither the package nor the user's cache folder can be written
