@@ -30,6 +30,9 @@ trap 'rm -f "$exp/.lock.owner"' EXIT  # which stands in for the lock on file sys
 if [ "$mode" = score ]; then
   stage score steps/score_with_model.py
   exit
+elif [ "$mode" = calibrate ]; then
+  stage calibrate steps/calibrate_model.py
+  exit
 fi
 
 # Every fault in the data is reported here, before any long work.

@@ -12,4 +12,4 @@ from tdsv.report.stored import scored_set
 
 with step(__doc__, "report") as exp:
     sets = [scored_set(exp, name) for name in exp.sets.evaluated]
-    write_results(exp.root, sets, exp.settings, exp.settings.decision.threshold, exp.map_jobs)
+    write_results(exp.root, sets, exp.settings, exp.threshold, exp.map_jobs)

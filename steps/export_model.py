@@ -45,6 +45,7 @@ def write(exp: Experiment, settings: Settings) -> None:
         gender_model=GenderModel.train(train.utterances(train.in_use)),
         prompt_length=max(MIN_PROMPT, median_low(len(dev.words.get(key, ())) for key in dev.tests)),
         trained_on=tuple(sorted(map(speaker_digest, {*train.data.speakers.values(), *dev.speakers.values()}))),
+        measured=exp.measured,
     )
     write_model(exp.root / paths.NEW_MODEL, settings, exp.corpus["vocabulary"], calibrations, extras, cohort_tests)
 

@@ -4,11 +4,12 @@
 Reads   scores/<score>/<set>.scp
 Writes  scores/<fusion>/<set>.scp  by model: a vector, or for classes a matrix of genuine, playback, sly, naive
         scores/<set>.txt           `model utterance score` for final, in the order of trials
-        fusion/*.npz
+        fusion/*.npz               the fusions, and their error rates on dev
 """
 
 import numpy as np
 
+from tdsv.backends.error_rates import ErrorRates, Measurements, small_dev_margin
 from tdsv.backends.fusion import Calibrations, Fusion, calibrate, fuse
 from tdsv.backends.metrics import class_sample
 from tdsv.core.trials import UNLABELLED
@@ -30,15 +31,21 @@ def inputs(exp: Experiment, name: str) -> dict[str, np.ndarray]:
     return {source: trial_view(exp, name).read(paths.scores(name, source), stage=8) for source in sorted(sources)}
 
 
-def train(exp: Experiment, sets: list[str]) -> dict[str, Fusion]:
+def sample(exp: Experiment, sets: list[str]) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    """The scores, classes and claimed genders of the trials that a calibration learns from."""
     samples = []
     for name in sets:
         part = trial_view(exp, name)
         rows = class_sample(np.where(part.usable, part.trials.kind, UNLABELLED), MAX_TRIALS)
         scores = {source: values[rows] for source, values in inputs(exp, name).items()}
         samples.append((scores, part.trials.kind[rows], part.model_genders[part.trials.model[rows]]))
-    scores = {source: np.concatenate([sample[0][source] for sample in samples]) for source in samples[0][0]}
-    kinds, genders = (np.concatenate([sample[column] for sample in samples]) for column in (1, 2))
+    scores = {source: np.concatenate([one[0][source] for one in samples]) for source in samples[0][0]}
+    kinds, genders = (np.concatenate([one[column] for one in samples]) for column in (1, 2))
+    return scores, kinds, genders
+
+
+def train(exp: Experiment, sets: list[str]) -> dict[str, Fusion]:
+    scores, kinds, genders = sample(exp, sets)
     check_classes(exp, kinds)
     fusions = exp.settings.new_fusions()
     for name, fusion in fusions.items():
@@ -46,6 +53,15 @@ def train(exp: Experiment, sets: list[str]) -> dict[str, Fusion]:
         scores = fuse({name: fusion}, scores, genders)
         log.info(f"{' and '.join(sets)}: {name} from {fusion.inputs}: weights {getattr(fusion, 'weights', None)}")
     return fusions
+
+
+def measure(exp: Experiment, calibrations: Calibrations) -> Measurements:
+    rates = {}
+    for name, sets in sets_by_calibration(exp).items():
+        scores, kinds, genders = sample(exp, sets)
+        rates[name] = ErrorRates.of(fuse(calibrations[name], scores, genders)["final"], kinds)
+    speakers = len(set(map(exp.data("dev").speaker_of, view(exp, "dev").models)))
+    return Measurements("dev", speakers, small_dev_margin(speakers), rates)
 
 
 def apply(exp: Experiment, name: str, calibrations: Calibrations) -> None:
@@ -67,6 +83,8 @@ with step(__doc__, "fusion") as exp:
     for calibration, sets in sets_by_calibration(exp).items():
         if exp.wants(file := paths.FUSIONS.format(calibration)):
             exp.save(file, train(exp, sets))
+    if exp.wants(paths.MEASURED):
+        exp.save(paths.MEASURED, measure(exp, load_calibrations(exp)))
     for name in exp.sets.evaluated:
         if any(map(exp.wants, [paths.score_lines(name), *(paths.scores(name, one) for one in exp.run["fusions"])])):
             apply(exp, name, load_calibrations(exp))

@@ -13,7 +13,7 @@ from tdsv.data.datadir import read_scoring_dir
 from tdsv.data.sets import write_set
 from tdsv.experiment import paths
 from tdsv.experiment.step import log, step
-from tdsv.inference.batch import BatchScorer, adjusted
+from tdsv.inference.batch import BatchScorer
 from tdsv.inference.model_files import speaker_digest
 from tdsv.io.results import read_tsv, write_tsv
 from tdsv.io.scores import ScoreFiles
@@ -24,8 +24,9 @@ from tdsv.report.summary import closing_table
 
 with step(__doc__, "scores") as exp:
     options, folder = exp.run["options"], Path(exp.run["options"]["score"])
-    settings = adjusted(exp.settings, options["set"])
-    audio, scorer = settings.audio, BatchScorer(Path(options["model"]), settings.audio.skip_unreadable)
+    settings, audio = exp.settings, exp.settings.audio
+    scorer = BatchScorer(Path(options["model"]), audio.skip_unreadable)
+    threshold = settings.decision.threshold_given(scorer.model.extras.measured)
     with chdir(exp.run["cwd"]):
         data, trials, leaks = read_scoring_dir(
             folder,
@@ -39,6 +40,7 @@ with step(__doc__, "scores") as exp:
     scores, usable, reasons = scorer.score(data, trials, exp.map_jobs)
 
     write_set(exp.root / "sets" / "eval", data, trials)
+    exp.save(paths.MEASURED, scorer.model.extras.measured)
     files, lines = ScoreFiles(trials), exp.root / paths.score_lines("eval")
     for name, values in scores.items():
         files.write(exp.root / paths.scores("eval", name), values)
@@ -52,7 +54,7 @@ with step(__doc__, "scores") as exp:
         log.warning(f"no metrics, since they would be false: {leaks[0]}")
     else:
         scored = [ScoredSet("eval", data, trials, scores, usable, (folder.parent / "synthetic").is_file())]
-        threshold, overview = settings.decision.threshold, SetOverview("eval", data, reasons)
+        overview = SetOverview("eval", data, reasons)
         write_results(exp.root, scored, settings, threshold, exp.map_jobs)
         print(closing_table(results := read_tsv(exp.root / "results.tsv")))
         if results:

@@ -16,7 +16,7 @@ with step(__doc__, "report") as exp:
         exp.root,
         [stored.scored_set(exp, name) for name in exp.sets.evaluated],
         exp.settings,
-        exp.settings.decision.threshold,
+        exp.threshold,
         [stored.overview(exp, name) for name in exp.sets.with_audio],
         options=exp.run["options"],
         vocabulary=exp.corpus["vocabulary"],

@@ -234,7 +234,7 @@ def test_a_speaker_file_serves_one_model_and_outlives_new_costs(case, paper_run,
     run = it.run.clone()
     recipe("--exp", run.exp, "--stage", 10, "--set", "decision.false_accept_cost=100")
     stricter, usual = (Verifier(exp / "model").verify(speaker, it.wav[it.test]) for exp in (run.exp, it.run.exp))
-    assert (stricter.score, stricter.threshold) == pytest.approx((usual.score, np.log(990)))
+    assert (stricter.score, stricter.threshold) == pytest.approx((usual.score, usual.threshold + np.log(100)))
 
 
 def test_stored_files_hold_no_path_and_are_refused_when_damaged(case, tmp_path):

@@ -21,7 +21,7 @@ with plain_errors():
     from tdsv.report.stored import one_score
 
     a, b = Experiment(args.a), Experiment(args.b)
-    thresholds = a.settings.decision.threshold, b.settings.decision.threshold
+    thresholds = a.threshold, b.threshold
     table = metrics_table(
         one_score(a, args.on, args.system), one_score(b, args.on, args.system), args.system, thresholds
     )

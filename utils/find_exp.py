@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """usage: utils/find_exp.py CALLER_DIR OPTION...
 
-Check run.sh's options, make its exp directory, and print the kind of run (`train` or `score`) and that directory.
+Check run.sh's options, make its exp directory, and print that after the kind of run: train, score or calibrate.
 """
 
 import sys

@@ -32,7 +32,7 @@ def _parser() -> Parser:
     parser = Parser(prog="tdsv", description=__doc__)
     parser.add_argument("--version", action="version", version=f"tdsv {__version__}")
     commands, parsers = parser.add_subparsers(required=True, metavar="COMMAND"), {}
-    for run in init, prompt, enroll, verify:
+    for run in init, rates, prompt, enroll, verify:
         parsers[run] = command = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         command.set_defaults(run=run)
         command.add_argument("path", type=Path, metavar="DIR" if run is init else "MODEL")
@@ -58,6 +58,18 @@ def init(arguments: Namespace) -> None:
 
     lay_out(arguments.path)
     print(f"laid out {arguments.path}; now: cd {arguments.path} && ./run.sh")
+
+
+def rates(arguments: Namespace) -> None:
+    """Print a model's threshold, and the error rates that were measured for it."""
+    from tdsv.inference.model import Model
+    from tdsv.report.rates import rate_rows, rates_table
+
+    model = Model(arguments.path)
+    if measured := model.extras.measured:
+        print(rates_table(list(rate_rows("", measured, model.threshold)), measured))
+    else:
+        print(f"The threshold is {model.threshold:.2f}. This model records no error rates; --calibrate measures them.")
 
 
 def prompt(arguments: Namespace) -> None:

@@ -49,7 +49,7 @@ def speaker_bootstrap(
     }
 
 
-def rate_interval(rate: float, trials: float, speakers: int, confidence: float = 0.95) -> tuple[float, float]:
+def rate_interval(rate: float, trials: float, speakers: float, confidence: float = 0.95) -> tuple[float, float]:
     """An interval for an error rate that holds even with no errors seen, or with two speakers.
 
     A bootstrap cannot show how speakers differ in those cases. This assumes that their own rates vary as much as

@@ -44,6 +44,8 @@ TYPES = {
         "gaussian-classes": "tdsv.backends.fusion:GaussianClasses",
         "logistic-classes": "tdsv.backends.fusion:LogisticClasses",
         "genuine-ratio": "tdsv.backends.fusion:GenuineRatio",
+        "rescaling": "tdsv.backends.rescaling:Rescaling",
+        "class-rescaling": "tdsv.backends.rescaling:ClassRescaling",
         "alias": "tdsv.backends.fusion:Alias",
     },
 }
@@ -88,6 +90,8 @@ def _build_part(cls: Any, value: Any, where: str) -> Any:
     for name, item in _mapping(value, where).items():
         if name not in known:
             raise TdsvError(f"setting {where}.{name}: no such setting; {nearest(name, list(known))}")
+        if item is None:  # which asks for the default
+            continue
         given[name] = build(type_hints(cls)[name], item, f"{where}.{name}")
         least, most = known[name].metadata.get("range", (None, None))
         if least is not None and not least <= given[name] <= most:

@@ -15,6 +15,7 @@ from tdsv.errors import TdsvError
 from tdsv.parts import setting
 
 if TYPE_CHECKING:
+    from tdsv.backends.error_rates import Measurements
     from tdsv.backends.fusion import Fusion
     from tdsv.backends.snorm import ScoreNorm
     from tdsv.frontend.base import FrontEnd
@@ -59,11 +60,23 @@ class DecisionSettings:
     miss_cost: float = setting(10.0, 1e-9)
     false_accept_cost: float = setting(1.0, 1e-9)
     genuine_prior: float = setting(0.01, 1e-9, 1 - 1e-9)
+    false_accept_percent: float | None = setting(None, 1e-6, 50)  # sets the threshold in place of the three above
 
     @property
     def threshold(self) -> float:
         """Bayes' threshold on a log-likelihood ratio."""
         return math.log(self.false_accept_cost * (1 - self.genuine_prior) / (self.miss_cost * self.genuine_prior))
+
+    def threshold_given(self, measured: Measurements | None) -> float:
+        """The threshold to decide by. Models of versions that measured no error rates keep Bayes' threshold."""
+        if self.false_accept_percent is None:
+            return self.threshold + (measured.margin if measured else 0)
+        if not measured:
+            raise TdsvError(
+                "setting decision.false_accept_percent: no error rates were recorded for this calibration; "
+                "run from --stage 9, or use --calibrate"
+            )
+        return measured.threshold_for(self.false_accept_percent)
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,10 @@ def split_speakers(genders: Mapping[str, str], seed: int, with_eval: bool = True
         if len(speakers) < len(tested) * held_out + 2:
             who = f"speakers of gender {gender}" if gender else "speakers"
             remedy = "add speakers, or leave the genders out" if gender else "add speakers"
-            raise TdsvError(f"{len(speakers)} usable {who} are too few, since each set needs two; {remedy}")
+            raise TdsvError(
+                f"{len(speakers)} usable {who} are too few, since each set needs two; {remedy}. "
+                "Five are enough to adapt a trained model: ./run.sh --model MODEL --calibrate DATA --exp OUT"
+            )
         roles = tested * held_out + ["train"] * (len(speakers) - len(tested) * held_out)
         sets |= {speakers[index]: role for index, role in zip(rng.permutation(len(speakers)), roles, strict=True)}
     return sets

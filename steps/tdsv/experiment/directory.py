@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tdsv.backends.error_rates import Measurements
 from tdsv.config.settings import Settings
 from tdsv.core.trials import Trials
 from tdsv.core.workload import MapJobs, Workload, in_process
@@ -55,6 +56,16 @@ class Experiment:
     @cached_property
     def corpus(self) -> Record:
         return read_json(self.needed(paths.CORPUS, 0))
+
+    @cached_property
+    def measured(self) -> Measurements | None:
+        """Dev's error rates, unless stage 9 was a script of the user's or of an earlier version."""
+        path = self.root / paths.MEASURED
+        return parameters.load(path, "part", Measurements) if path.exists() else None
+
+    @property
+    def threshold(self) -> float:
+        return self.settings.decision.threshold_given(self.measured)
 
     @cached_property
     def sets(self) -> paths.SetNames:

@@ -33,12 +33,13 @@ def parse_run_options(caller: str, words: Sequence[str]) -> argparse.Namespace:
     arguments = _run_parser().parse_args(words, argparse.Namespace(caller=caller))
     if arguments.stage is not None and arguments.stage > arguments.stop_stage:
         raise TdsvError(f"--stage {arguments.stage} comes after --stop-stage {arguments.stop_stage}")
-    if bool(arguments.model) != bool(arguments.score) or (arguments.score and not arguments.exp):
-        raise TdsvError("--model, --score and --exp go together: ./run.sh --model MODEL --score DIR --exp OUT")
+    mode = "score" if arguments.score else "calibrate" if arguments.calibrate else "train"
+    if bool(arguments.model) != (mode != "train") or (arguments.model and not arguments.exp):
+        raise TdsvError("--model, --exp and either --score or --calibrate go together: ./run.sh --help shows how")
     if arguments.origin and not arguments.exp:
         raise TdsvError("--from needs --exp, the folder of the new variant")
-    arguments.mode, arguments.exp_given = "score" if arguments.score else "train", bool(arguments.exp)
-    names = ["corpus_dir", "data", "ood_data", "config", "exp", "origin", "model", "score"]
+    arguments.mode, arguments.exp_given = mode, bool(arguments.exp)
+    names = ["corpus_dir", "data", "ood_data", "config", "exp", "origin", "model", "score", "calibrate"]
     for name in names + ["corpus"] * ("." in (arguments.corpus or "")):
         if value := getattr(arguments, name):
             setattr(arguments, name, users_path(caller, value))
@@ -76,8 +77,10 @@ def _run_parser() -> Parser:
     add("--stage", type=_stage, metavar="N", help="recompute from this stage on (default: resume)")
     add("--stop-stage", "--stop_stage", type=_stage, default=LAST, metavar="M", help="the last stage to run")
     add_job_options(parser)
-    add("--model", metavar="MODEL", help="with --score: an exported model")
+    add("--model", metavar="MODEL", help="with --score or --calibrate: an exported model")
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--score", metavar="DIR", help="enrol and score this data directory into --exp, and train nothing")
+    add("--calibrate", metavar="DATA", help="adapt the model to a sheet or data directory of five speakers or more")
     return parser
 
 

@@ -10,6 +10,7 @@ CORPUS, AUDIO_FILES = "sets/corpus.json", "sets/audio_files.json"
 ALIGNER, COLLECTOR = "ali/{}/model.npz", "stats/{}/model.npz"
 EXTRACTOR, SCORER = "jfa/{}.npz", "raw_scores/{}.npz"  # a system after stage 5, and after stage 7
 FUSIONS = "fusion/{}.npz"  # by calibration
+MEASURED = "fusion/error_rates.npz"
 NEW_MODEL = "report/.model"  # where the model is written and proved, before it replaces the old one
 WRONG_PROMPTS, ONE_PHRASE = "dev-wrong-prompts", "dev-one-phrase"
 GENDERS = "", "m", "f"

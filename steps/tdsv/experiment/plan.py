@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from tdsv.config.checks import check_settings
-from tdsv.config.loading import resolve
+from tdsv.config.loading import merged, parse_assignment, resolve
 from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths
@@ -15,18 +15,19 @@ from tdsv.experiment.dependencies import describe_parts
 from tdsv.experiment.options import users_path
 from tdsv.experiment.stages import STAGES
 from tdsv.experiment.stamps import STAMP_VERSION, read_run
-from tdsv.experiment.targets import REPORT_FILES, score_target
+from tdsv.experiment.targets import MODEL_FILES, OTHER_MODEL_FILES, REPORT_FILES, score_target
 from tdsv.inference.model_files import ModelFiles
 from tdsv.io.records import Record
 
 DEFAULT_CONFIG = "conf/default.yaml"
 REMEMBERED = "task", "corpus", "corpus_dir", "data", "ood_data", "config"
+ADJUSTABLE = "audio.channel", "audio.skip_unreadable", "decision."
 
 
 def plan_training(arguments: Namespace) -> Record:
     exp, previous = arguments.exp, read_run(arguments.exp)
-    if previous and "score" in previous["options"]:
-        raise TdsvError(f"--exp {exp}: holds the results of --score, which would be lost; give another folder")
+    if previous and "model" in previous["options"]:
+        raise TdsvError(f"--exp {exp}: holds {_kind(previous)}, which would be lost; give another folder")
     if previous and previous["exp"] != str(exp) and arguments.stage != 0:
         raise TdsvError(f"{exp}: was moved or copied from {previous['exp']}, where its files point; run from --stage 0")
     if arguments.origin:
@@ -63,26 +64,41 @@ def described(settings: Settings, options: Record) -> Record:
     }
 
 
-def plan_scoring(arguments: Namespace) -> Record:
+def plan_with_model(arguments: Namespace) -> Record:
+    """For --score and --calibrate."""
+    exp, mode, previous = arguments.exp, arguments.mode, read_run(arguments.exp)
     if given := [name for name in (*REMEMBERED[1:], "stage", "origin") if getattr(arguments, name) is not None]:
         option = given[0].replace("_", "-").replace("origin", "from")
-        raise TdsvError(f"--{option} does not go with --score: the model holds its own settings")
-    previous = read_run(arguments.exp)
-    if (previous and "score" not in previous["options"]) or (arguments.exp / "stamps/0.started").exists():
-        raise TdsvError(f"--exp {arguments.exp}: holds a training run, whose scores would be lost; give another folder")
-    settings = ModelFiles(Path(arguments.model)).settings
-    names = [*(name for names in settings.system_scores.values() for name in names), *settings.new_fusions()]
-    scores = score_target([paths.score_lines("eval"), *(paths.scores("eval", name) for name in names)], (), ())
-    outputs = [
-        *scores.outputs,
-        *scores.reserved,
-        *REPORT_FILES,
-        "unusable.tsv",
-        paths.tables("eval"),
-        paths.trials("eval"),
-    ]
-    options = {"model": arguments.model, "score": arguments.score, "set": arguments.set, "task": settings.task}
-    return _common(arguments) | {"options": options, "settings": settings.tree, "outputs": outputs, "globs": []}
+        raise TdsvError(f"--{option} does not go with --{mode}: the model holds its own settings")
+    if (previous and mode not in previous["options"]) or (exp / "stamps/0.started").exists():
+        raise TdsvError(f"--exp {exp}: holds {_kind(previous)}, which would be lost; give another folder")
+    settings, globs = _adjusted(ModelFiles(Path(arguments.model)).settings, arguments.set), list[str]()
+    if mode == "score":
+        names = [*(name for names in settings.system_scores.values() for name in names), *settings.new_fusions()]
+        scores = score_target([paths.score_lines("eval"), *(paths.scores("eval", name) for name in names)], (), ())
+        outputs = [*scores.outputs, *scores.reserved, *REPORT_FILES, "unusable.tsv", paths.MEASURED]
+        outputs += paths.tables("eval"), paths.trials("eval")
+    elif Path(arguments.model) == (exp / "model").resolve():
+        raise TdsvError(f"--exp {exp}: the new model would replace --model; give another folder")
+    else:
+        outputs, globs = [*MODEL_FILES, "rates.tsv", "unusable.tsv"], list(OTHER_MODEL_FILES)
+    options = {"model": arguments.model, mode: getattr(arguments, mode), "set": arguments.set, "task": settings.task}
+    return _common(arguments) | {"options": options, "settings": settings.tree, "outputs": outputs, "globs": globs}
+
+
+def _adjusted(settings: Settings, assignments: list[str]) -> Settings:
+    """A model's settings, with those `--set` values that leave its trained parts valid."""
+    tree = settings.tree
+    for assignment in assignments:
+        if not assignment.startswith(ADJUSTABLE):
+            raise TdsvError(f"--set {assignment}: with --model, only {', '.join(ADJUSTABLE)}* can be set")
+        tree = merged(tree, parse_assignment(assignment))
+    return Settings(settings.task, tree)
+
+
+def _kind(run: Record) -> str:
+    modes = [mode for mode in ("score", "calibrate") if mode in run.get("options", ())]
+    return f"the results of --{modes[0]}" if modes else "a training run"
 
 
 def settings_in_force(run: Record) -> str:
@@ -117,7 +133,7 @@ def _common(arguments: Namespace) -> Record:
 
 def _origin(origin: Path, exp: Path) -> Record:
     run = read_run(origin)
-    if not run or "score" in run["options"]:
+    if not run or "model" in run["options"]:
         raise TdsvError(f"--from {origin}: is not the exp directory of a training run")
     if exp.is_relative_to(origin):
         raise TdsvError(f"--exp {exp}: is or lies in {origin}, which --from leaves as it is; give another folder")

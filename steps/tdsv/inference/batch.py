@@ -8,8 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from tdsv.backends.fusion import reject
-from tdsv.config.loading import merged, parse_assignment
-from tdsv.config.settings import Settings
 from tdsv.core.trial_blocks import trial_blocks
 from tdsv.core.trials import Trials
 from tdsv.core.utterance import Utterance
@@ -21,21 +19,10 @@ from tdsv.inference.model import Model, Voiceprint
 from tdsv.io.audio import Source, read_many
 
 ENROLLED_AT_ONCE = 100  # models
-ADJUSTABLE = "audio.channel", "audio.skip_unreadable", "decision."
 Recordings = dict[str, tuple[Source, Words]]
 Reasons = dict[str, str]  # why an utterance is unusable
 Scores = dict[str, np.ndarray]
 _loaded = cache(Model)
-
-
-def adjusted(settings: Settings, assignments: Sequence[str]) -> Settings:
-    """A model's settings, with those `--set` values that leave its trained parts valid."""
-    tree = settings.tree
-    for assignment in assignments:
-        if not assignment.startswith(ADJUSTABLE):
-            raise TdsvError(f"--set {assignment}: with --score, only {', '.join(ADJUSTABLE)}* can be set")
-        tree = merged(tree, parse_assignment(assignment))
-    return Settings(settings.task, tree)
 
 
 @dataclass(frozen=True)
@@ -58,8 +45,8 @@ class BatchScorer:
             return {key: (data.sources[key], data.words.get(key, ())) for key in keys}
 
         speakers = [
-            (data.genders.get(speaker, ""), {model: recordings(data.enroll[model]) for model in models})
-            for speaker, models in grouped(data.enroll, data.speaker_of).items()
+            (data.gender_of(models[0]), {model: recordings(data.enroll[model]) for model in models})
+            for models in grouped(data.enroll, data.pool_of).values()
         ]
         prints, reasons = dict[str, Voiceprint](), Reasons()
         groups = batches(speakers, max(1, ENROLLED_AT_ONCE * len(speakers) // len(data.enroll)))

@@ -65,6 +65,10 @@ class Model:
         self.calibrations, self.extras = files.read_parts()
         self._stacks: dict[tuple[str, str], Any] = {}
 
+    @property
+    def threshold(self) -> float:
+        return self.settings.decision.threshold_given(self.extras.measured)
+
     def cepstra(self, samples: np.ndarray) -> dict[str, np.ndarray]:
         frontends, rate = self.settings.frontends, self.settings.audio.rate
         return {name: frontend.raw(samples, rate, frontends[MAIN]) for name, frontend in frontends.items()}

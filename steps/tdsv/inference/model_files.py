@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from tdsv.backends.error_rates import Measurements
 from tdsv.backends.fusion import GENERAL, LONE, Calibrations
-from tdsv.config.settings import Settings
+from tdsv.config.building import plain
+from tdsv.config.settings import DecisionSettings, Settings
 from tdsv.errors import TdsvError
 from tdsv.io import parameters
 from tdsv.io.files import written_whole
@@ -40,6 +42,7 @@ class Extras:
     gender_model: GenderModel | None
     prompt_length: int
     trained_on: tuple[str, ...]  # `speaker_digest` of each speaker of train and dev
+    measured: Measurements | None = None
 
 
 class ModelFiles:
@@ -122,6 +125,20 @@ def write_model(
         "settings": settings.tree,
     }
     _write_header(path, header)
+
+
+def write_recalibrated(
+    path: Path, old: ModelFiles, decision: DecisionSettings, calibrations: Calibrations, extras: Extras
+) -> None:
+    """A copy of a model with other fusions. It keeps the fingerprint, and so the speaker files."""
+    header = json.loads((old.path / "model.json").read_bytes())
+    for name, content in (FUSIONS, calibrations), (EXTRAS, extras):
+        parameters.save(path / name, "model", content)
+        header["files"][name] = parameters.checksum(path / name, "model")
+    for name in header["files"].keys() - {FUSIONS, EXTRAS}:
+        shutil.copyfile(old.path / name, path / name)
+    header["settings"] |= {"decision": plain(decision), "fusions": plain(calibrations[GENERAL])}
+    _write_header(path, header | {"version": MODEL_VERSION})
 
 
 def install_model(new: Path, path: Path) -> None:

@@ -87,7 +87,7 @@ class Verifier:
         self._model = Model(Path(model))
         self._channel = self._model.settings.audio.channel if channel is None else channel
         self.task, self.vocabulary = self._model.settings.task, self._model.vocabulary
-        self.threshold = self._model.settings.decision.threshold
+        self.threshold = self._model.threshold
 
     def prompt(self) -> str:
         """A fresh prompt, from the system's secure source of randomness."""

@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""./run.sh --model MODEL --calibrate DATA: adapt a model's calibration and threshold to a few speakers.
+
+Reads   the model, and the sheet or data directory, that run.json names
+Writes  model/     MODEL's speaker files work with it
+        rates.tsv  error rates before and after, by cross-validation over speakers
+        unusable.tsv, and data/dev/ with the trials, unless DATA has its own
+"""
+
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+
+from tdsv.backends.error_rates import ErrorRates, Measurements
+from tdsv.corpora.unsplit import Unsplit
+from tdsv.experiment import paths
+from tdsv.experiment.step import log, step
+from tdsv.inference.batch import BatchScorer
+from tdsv.inference.model_files import install_model, speaker_digest, write_recalibrated
+from tdsv.inference.recalibration import adapted_calibrations, score_for_each_calibration
+from tdsv.io.results import write_tsv
+from tdsv.report.rates import COLUMNS, rate_rows, rates_table
+
+with step(__doc__, "report") as exp:
+    options, settings = exp.run["options"], exp.settings
+    audio, scorer = settings.audio, BatchScorer(Path(options["model"]), settings.audio.skip_unreadable)
+    model = scorer.model
+    with chdir(exp.run["cwd"]):
+        recordings = Unsplit(
+            Path(options["calibrate"]), settings.task, audio.rate, audio.channel, audio.skip_unreadable
+        )
+        data, trials = recordings.one_set(exp.root / "data", model.vocabulary)
+    speakers = set(map(speaker_digest, data.speakers.values()))
+    if seen := speakers & set(model.extras.trained_on):
+        log.warning(f"{len(seen)} speakers have the names of those that made MODEL; if they are, the rates are too low")
+
+    exp.suit_jobs(len(data.sources))
+    new, reasons = score_for_each_calibration(scorer, data, trials, exp.map_jobs)
+    write_tsv(
+        exp.root / "unusable.tsv", ("utterance", "reason"), ({"utterance": k, "reason": v} for k, v in reasons.items())
+    )
+    if reasons:
+        log.warning(f"{len(reasons)} recordings are unusable, and are left out; {exp.root / 'unusable.tsv'} says why")
+
+    before = {name: ErrorRates.of(one.scores["final"], one.kinds) for name, one in new.items()}
+    after = {name: ErrorRates.of(one.cross_validated(model.calibrations[name]), one.kinds) for name, one in new.items()}
+    fewest = min(new.values(), key=lambda one: one.speakers)
+    measured = Measurements("the calibration data, cross-validated", fewest.speakers, fewest.margin, after)
+    rows = [
+        *rate_rows("before", replace(measured, rates=before), model.threshold),
+        *rate_rows("after", measured, settings.decision.threshold_given(measured)),
+    ]
+
+    extras = replace(model.extras, measured=measured, trained_on=tuple(sorted({*model.extras.trained_on, *speakers})))
+    with exp.scratch(paths.NEW_MODEL) as folder:
+        write_recalibrated(
+            folder, model.files, settings.decision, adapted_calibrations(model.calibrations, new), extras
+        )
+        install_model(folder, exp.root / "model")
+    write_tsv(exp.root / "rates.tsv", COLUMNS, rows)
+    print(f"\n{rates_table(rows, measured)}\n\nModel: {exp.root / 'model'}")
