@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from recipes import LEAN, results, sets, table
 from tdsv.core.trials import GENUINE, PLAYBACK
 from tdsv.corpora.protocol import Entry, count_trials
 from tdsv.corpora.splitting import split
@@ -166,3 +167,15 @@ def test_models_have_fewer_takes_if_speakers_can_spare_no_more():
 def test_trials_grow_in_proportion_to_the_rows(speakers, phrases):
     dev = split(takes(speakers, phrases, 4), "passphrase", 0)["dev"]
     assert count_trials(dev, "passphrase").total() <= 200 * len(dev.tests)
+
+
+def test_a_sheet_runs_to_a_model_that_learns_from_everyone(recipe, corpus, tmp_path):
+    rows = ["Speaker;Path;Text"]
+    for name in "train", "dev", "eval":
+        paths, speakers, text = (table(corpus("digits") / name / file) for file in ("wav.scp", "utt2spk", "text"))
+        rows += (f"{speakers[key]};{path};{text[key].replace(' ', '')}" for key, path in paths.items())
+    (tmp_path / "all.csv").write_text("\n".join(rows), "utf-8")
+    said = recipe("--data", tmp_path / "all.csv", "--exp", tmp_path / "exp", *LEAN, *sets("protocol.make_eval=false"))
+    assert "train: 8 speakers" in said and "dev: 4 speakers" in said and "may share a session" in said
+    assert {row["set"] for row in results(tmp_path / "exp")} == {"dev"} and (tmp_path / "exp/model/model.json").exists()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["all.csv", "exp"]

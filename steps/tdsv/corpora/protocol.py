@@ -40,15 +40,15 @@ class Entry:
 
 @dataclass
 class Protocol:
-    """Every model meets every test of its gender and pool."""
+    """Every model meets every test of its gender and group."""
 
     entries: list[Entry] = field(default_factory=list)
     models: dict[str, list[Entry]] = field(default_factory=dict)
     tests: list[Entry] = field(default_factory=list)
-    pools: dict[str, int] = field(default_factory=dict)  # by speaker; without them all are in one
+    groups: dict[str, int] = field(default_factory=dict)  # by speaker; without them all are in one
 
-    def pool_of(self, entry: Entry) -> tuple[str, int]:
-        return entry.gender, self.pools.get(entry.speaker, 0)
+    def group_of(self, entry: Entry) -> tuple[str, int]:
+        return entry.gender, self.groups.get(entry.speaker, 0)
 
 
 def split_speakers(genders: Mapping[str, str], seed: int, with_eval: bool = True) -> dict[str, str]:
@@ -73,9 +73,9 @@ def split_speakers(genders: Mapping[str, str], seed: int, with_eval: bool = True
 def count_trials(protocol: Protocol, task: str) -> Counter[tuple[str, str]]:
     """The number of trials by gender and class."""
     counts: Counter[tuple[str, str]] = Counter()
-    pools = grouped((takes[0] for takes in protocol.models.values()), protocol.pool_of)
-    for (gender, pool), tests in grouped(protocol.tests, protocol.pool_of).items():
-        models = pools.get((gender, pool), [])
+    groups = grouped((takes[0] for takes in protocol.models.values()), protocol.group_of)
+    for (gender, group), tests in grouped(protocol.tests, protocol.group_of).items():
+        models = groups.get((gender, group), [])
         by_speaker = Counter(model.speaker for model in models)
         by_text = Counter(_text_key(model, task) for model in models)
         by_both = Counter((model.speaker, _text_key(model, task)) for model in models)
@@ -126,15 +126,15 @@ def _text_key(entry: Entry, task: str) -> Hashable:
 
 def _write_trials(path: Path, protocol: Protocol, task: str) -> None:
     """One model's lines at a time, made by one join, since there may be many millions."""
-    tests = grouped(sorted(protocol.tests, key=lambda test: test.name), protocol.pool_of)
-    nontargets = {pool: [f"{test.name} nontarget\n" for test in own] for pool, own in tests.items()}
-    rows = {pool: _rows_by_claim(own, task) for pool, own in tests.items()}
+    tests = grouped(sorted(protocol.tests, key=lambda test: test.name), protocol.group_of)
+    nontargets = {group: [f"{test.name} nontarget\n" for test in own] for group, own in tests.items()}
+    rows = {group: _rows_by_claim(own, task) for group, own in tests.items()}
     with written_whole(path) as stream:
         for model, (take, *_) in sorted(protocol.models.items()):
-            if (pool := protocol.pool_of(take)) in tests:
-                ends = nontargets[pool].copy()
-                for row in rows[pool].get((take.speaker, _text_key(take, task)), ()):
-                    ends[row] = f"{tests[pool][row].name} target\n"
+            if (group := protocol.group_of(take)) in tests:
+                ends = nontargets[group].copy()
+                for row in rows[group].get((take.speaker, _text_key(take, task)), ()):
+                    ends[row] = f"{tests[group][row].name} target\n"
                 stream.write(f"{model} " + f"{model} ".join(ends))
 
 

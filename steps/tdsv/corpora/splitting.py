@@ -13,7 +13,7 @@ from tdsv.data.protocols import MAX_REPROMPTED, wrong_prompt
 from tdsv.errors import TdsvError
 
 # These two keep the number of trials in proportion to the number of utterances.
-MAX_PHRASES_ENROLLED, MAX_MODELS_A_POOL = 15, 200
+MAX_PHRASES_ENROLLED, MAX_MODELS_A_GROUP = 15, 200
 TOO_FEW_SPEAKERS = "With few speakers, adapt a model instead: ./run.sh --model MODEL --calibrate DATA --exp OUT"
 
 
@@ -74,15 +74,15 @@ def _own_protocols(by_speaker: Mapping[str, Sequence[Entry]], task: str) -> dict
 
 
 def _joined(own: Sequence[Protocol]) -> Protocol:
-    """Several speakers' protocols as one. Where a gender has very many models, its speakers are dealt into pools."""
+    """Several speakers' protocols as one. Where a gender has very many models, its speakers are dealt into groups."""
     protocol = Protocol()
     for one in own:
         protocol.entries += one.entries
         protocol.models |= one.models
         protocol.tests += one.tests
     for speakers in grouped(own, lambda one: one.entries[0].gender).values():
-        pools = max(1, min(-(-sum(len(one.models) for one in speakers) // MAX_MODELS_A_POOL), len(speakers) // 2))
-        protocol.pools |= {one.entries[0].speaker: number % pools for number, one in enumerate(speakers)}
+        groups = max(1, min(-(-sum(len(one.models) for one in speakers) // MAX_MODELS_A_GROUP), len(speakers) // 2))
+        protocol.groups |= {one.entries[0].speaker: number % groups for number, one in enumerate(speakers)}
     return protocol
 
 

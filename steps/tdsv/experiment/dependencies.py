@@ -21,7 +21,8 @@ def describe_parts(settings: Settings, options: Record) -> dict[str, Record]:
     """By dotted name. `scoring.NAME` is the system `systems.NAME` with its back ends."""
     parts = {name: _described(getattr(settings, name)) for name in SINGLE}
     parts |= {f"external.{name}": _described(part) for name, part in settings.external.items()}
-    parts |= {"task": _described(settings.task), "data": _described([options["data"], options["ood_data"]])}
+    data = [options["data"], options["ood_data"], *([] if settings.protocol.make_eval else ["no eval"])]
+    parts |= {"task": _described(settings.task), "data": _described(data)}
     parts["fusions"] = _described(settings.new_fusions())
     # These decide which utterances are long enough to use.
     states = max((aligner.states for aligner in settings.alignments.values()), default=0)

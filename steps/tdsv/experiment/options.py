@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from tdsv.data.sheet import is_unsplit, likely_task
 from tdsv.errors import TdsvError, nearest
 from tdsv.experiment.stages import LAST, STAGES
 
@@ -43,11 +44,18 @@ def parse_run_options(caller: str, words: Sequence[str]) -> argparse.Namespace:
     for name in names + ["corpus"] * ("." in (arguments.corpus or "")):
         if value := getattr(arguments, name):
             setattr(arguments, name, users_path(caller, value))
-    source = Path(arguments.data).name if arguments.data else Path(arguments.corpus or "synthetic").stem
-    arguments.exp = exp = Path(arguments.exp or f"exp/{source}-{arguments.task or 'digits'}").resolve()
+    data = Path(arguments.data or arguments.corpus or "synthetic")
+    source = data.name if arguments.data and not data.is_file() else data.stem
+    arguments.exp = exp = Path(
+        arguments.exp or f"exp/{source}-{arguments.task or default_task(arguments.data)}"
+    ).resolve()
     if (exp / "run.sh").exists() or (exp / "wav.scp").exists():
         raise TdsvError(f"--exp {exp}: is a recipe or data directory; give a folder of its own, such as exp/mine")
     return arguments
+
+
+def default_task(data: str | None) -> str:
+    return likely_task(Path(data)) if data and is_unsplit(Path(data)) else "digits"
 
 
 def users_path(caller: str, path: str) -> str:
@@ -66,10 +74,10 @@ def _run_parser() -> Parser:
     )
     add, source = parser.add_argument, parser.add_mutually_exclusive_group()
     source.add_argument("--corpus", metavar="NAME", help="a corpus that local/ prepares, or a YAML file describing one")
-    source.add_argument("--data", metavar="ROOT", help="Kaldi data directories ROOT/{train,dev,eval}")
+    source.add_argument("--data", metavar="DATA", help="a CSV sheet, one data directory, or DATA/{train,dev,eval}")
     add("--corpus-dir", metavar="DIR", help="where the corpus lies (default: download it)")
     add("--ood-data", metavar="DIR", help="an out-of-domain data directory")
-    add("--task", choices=["digits", "passphrase"], help="default: digits")
+    add("--task", choices=["digits", "passphrase"], help="default: digits, or what a sheet's texts suggest")
     add("--exp", metavar="DIR", help="where everything is written (default: exp/<corpus>-<task>)")
     add("--from", dest="origin", metavar="EXP", help="make --exp a variant of EXP, reusing all that is unchanged")
     add("--config", metavar="FILE", help="conf/default.yaml is our best, and conf/paper.yaml the papers' method")

@@ -7,6 +7,7 @@ from tdsv.parts import MAIN
 
 RUN, PLAN, LEDGER, TIMINGS = "run.json", "stamps/plan.json", "stamps/files.json", "timings.tsv"
 CORPUS, AUDIO_FILES = "sets/corpus.json", "sets/audio_files.json"
+SPLIT = "sets/split"  # the data directories that are made of a sheet, or of one directory
 ALIGNER, COLLECTOR = "ali/{}/model.npz", "stats/{}/model.npz"
 EXTRACTOR, SCORER = "jfa/{}.npz", "raw_scores/{}.npz"  # a system after stage 5, and after stage 7
 FUSIONS = "fusion/{}.npz"  # by calibration

@@ -12,7 +12,7 @@ from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths
 from tdsv.experiment.dependencies import describe_parts
-from tdsv.experiment.options import users_path
+from tdsv.experiment.options import default_task, users_path
 from tdsv.experiment.stages import STAGES
 from tdsv.experiment.stamps import STAMP_VERSION, read_run
 from tdsv.experiment.targets import MODEL_FILES, OTHER_MODEL_FILES, REPORT_FILES, score_target
@@ -160,7 +160,7 @@ def _options(arguments: Namespace, saved: Record | None) -> tuple[Record, Record
         }
     if options["corpus_dir"] and not options["corpus"]:
         raise TdsvError("--corpus-dir needs --corpus NAME, to say which corpus lies there")
-    options |= {"task": options["task"] or "digits", "config": options["config"] or DEFAULT_CONFIG}
+    options |= {"task": options["task"] or default_task(options["data"]), "config": options["config"] or DEFAULT_CONFIG}
     accepted = {"config": options["config"], "set": []}
     if saved and (goes_on or (same_data and saved["task"] == options["task"])):
         accepted = {name: saved[name] for name in accepted}

@@ -163,7 +163,7 @@ class View:
     def enrolments(self) -> list[Enrolment]:
         data, enrolments = self.data, []
         pooled = self.exp.settings.pools_phrases and self.name != paths.ONE_PHRASE
-        for models in grouped(self.models, data.speaker_of).values():
+        for models in grouped(self.models, data.pool_of).values():
             keys = list(dict.fromkeys(take for model in models for take in data.enroll[model]))
             takes = dict(zip(keys, self.utterances(keys), strict=True))
             own = {model: [takes[key] for key in data.enroll[model]] for model in models}
