@@ -2,6 +2,13 @@
 
 frontend: {kind: mfcc}
 
+# --encoder adds these, and those of the task. Data that is not wideband is still used at 8 kHz.
+with_encoder:
+  audio: {rate: 16000}
+  speech: {wideband: true}
+  frontends:
+    encoder: {type: encoder}
+
 digits:
   # These keep their mean: the statistics remove the channel's offset instead. Even bands favour the high frequencies.
   frontends:
@@ -27,6 +34,12 @@ digits:
     text: {inputs: [prompt], against: [playback]}
     classes: {type: logistic-classes, inputs: [voice, text]}
     final: {type: genuine-ratio, inputs: [classes]}
+  with_encoder:
+    systems:
+      encoder: {type: embedding, alignment: forced}
+      encoder-words: {type: word-embeddings}
+    fusions:
+      voice: {inputs: [z-mel, z-linear, z-lfcc, encoder, encoder-words]}
 
 passphrase:
   # The coarse front end says which sound a frame is, and the fine one how it was said.
@@ -48,3 +61,11 @@ passphrase:
     voice: {type: genuine-ratio, inputs: [classes], beside: [playback]}
     text: {type: genuine-ratio, inputs: [classes], beside: [sly]}
     final: {type: genuine-ratio, inputs: [classes]}
+  with_encoder:
+    systems:
+      encoder: {type: embedding}
+      encoder-phrase: {type: embedding, pool_phrases: false}
+      encoder-warp: {type: warped-embeddings}
+    fusions:
+      classes:
+        inputs: [warp-text, warp-voice, z-fine, spectrum, encoder, encoder-phrase, encoder-warp-text, encoder-warp-voice]

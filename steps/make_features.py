@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from tdsv.core.workload import batches, by_size
+from tdsv.core.workload import batches, by_size, grouped
 from tdsv.errors import TdsvError, refuse
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Entries, Experiment
@@ -24,23 +24,30 @@ from tdsv.parts import MAIN
 BLOCK = 100  # utterances
 
 
-def features(exp: Experiment, block: tuple[str, list[str], list[tuple[str, Source]]]) -> Entries:
+def distinct_audio(exp: Experiment, name: str) -> list[tuple[list[str], Source]]:
+    """Each audio of a set once, with its keys. Segments of one recording come together, and share its decoding."""
+    sources, digests = exp.data(name).sources, read_json(exp.root / paths.audio_digests(name))
+    groups = grouped(sources, lambda key: digests.get(key, key)).values()
+    return sorted(((keys, sources[keys[0]]) for keys in groups), key=lambda one: (one[1].location, one[1].channel or 0))
+
+
+def features(exp: Experiment, block: tuple[str, list[str], list[tuple[list[str], Source]]]) -> Entries:
     name, frontends, sources = block
     main, rate = exp.settings.frontend, exp.settings.audio.rate
-    audio = zip((key for key, _ in sources), read_many((source for _, source in sources), rate), strict=True)
+    audio = zip((keys for keys, _ in sources), read_many((source for _, source in sources), rate), strict=True)
     for group in by_size(audio):
         entries = []
-        for key, samples in group:
+        for keys, samples in group:
             if isinstance(samples, TdsvError):  # go on, so that all faults are reported at once
-                yield paths.unreadable(name), key, str(samples)
+                yield from ((paths.unreadable(name), key, str(samples)) for key in keys)
                 samples = np.empty(0, np.float32)
             for frontend in frontends:
                 if frontend == MAIN:
                     raw, snr = main.analyse(samples, rate)
-                    entries.append((paths.snr(name), key, np.array([snr])))
+                    entries += [(paths.snr(name), key, np.array([snr])) for key in keys]
                 else:
                     raw = exp.settings.frontends[frontend].raw(samples, rate, frames_like=main)
-                entries.append((paths.features(name, frontend), key, raw))
+                entries += [(paths.features(name, frontend), key, raw) for key in keys]
         yield from entries
 
 
@@ -49,9 +56,7 @@ with step(__doc__, "feats") as exp:
     for name in exp.sets.with_audio:
         if frontends := [one for one in exp.settings.frontends if exp.wants(paths.features(name, one))]:
             scps += [paths.features(name, one) for one in frontends] + [paths.snr(name)] * (MAIN in frontends)
-            # In the order of their recordings, so that the segments of one are decoded together.
-            sources = sorted(exp.data(name).sources.items(), key=lambda item: (item[1].location, item[1].channel or 0))
-            blocks += [(name, frontends, block) for block in batches(sources, BLOCK)]
+            blocks += [(name, frontends, block) for block in batches(distinct_audio(exp, name), BLOCK)]
     notes = exp.write_archives(scps, blocks, partial(features, exp))
 
     unreadable = {name: notes.get(paths.unreadable(name), {}) for name in exp.sets.with_audio}

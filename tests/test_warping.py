@@ -13,8 +13,7 @@ from tdsv.backends.fusion import GenuineRatio
 from tdsv.core.utterance import MAIN, Enrolment, TrainingData, Utterance
 from tdsv.errors import TdsvError
 from tdsv.frontend.cepstra import Cepstra
-from tdsv.frontend.envelope import cosines, envelopes, root_cepstra
-from tdsv.frontend.quality import lifter
+from tdsv.frontend.envelope import cosines, envelopes, lifter, root_cepstra
 from tdsv.kernels.warping import best_path, two_way_scores
 from tdsv.models.repeats import discriminants, repeat_covariance, unit
 from tdsv.models.ubm import Ubm

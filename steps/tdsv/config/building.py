@@ -16,7 +16,7 @@ from tdsv.io.parameters import type_hints
 
 # For each base class, the names that `type` can take besides a user's `module:name`. The first is the default.
 TYPES = {
-    "FrontEnd": {"cepstra": "tdsv.frontend.cepstra:Cepstra"},
+    "FrontEnd": {"cepstra": "tdsv.frontend.cepstra:Cepstra", "encoder": "tdsv.frontend.encoder:Encoder"},
     "Vad": {"energy": "tdsv.frontend.vad:EnergyVad"},
     "Aligner": {"word-hmm": "tdsv.models.word_hmm:WordHmm", "tied-mixture": "tdsv.models.tied_mixture:TiedMixture"},
     "Collector": {
@@ -32,6 +32,9 @@ TYPES = {
         "warp": "tdsv.systems.warp:Warp",
         "spectrum": "tdsv.systems.spectrum:LongTermSpectrum",
         "prompt": "tdsv.systems.prompt:PromptCheck",
+        "embedding": "tdsv.systems.encoder:Embedding",
+        "word-embeddings": "tdsv.systems.encoder:WordEmbeddings",
+        "warped-embeddings": "tdsv.systems.encoder:WarpedEmbeddings",
     },
     "Backend": {
         "jdb": "tdsv.backends.jdb:Jdb",
@@ -147,3 +150,15 @@ def plain(value: Any, defaults: bool = True) -> Any:
     return tree | plain(
         {name: item for name, item in settings.items() if item not in (None, usual.get(name))}, defaults
     )
+
+
+def encoders_in(tree: dict[str, Any]) -> dict[str, Any]:
+    """The settings of the front ends that run the encoder."""
+    parts = tree["frontends"] if isinstance(tree.get("frontends"), dict) else {}
+    return {name: part for name, part in parts.items() if isinstance(part, dict) and part.get("type") == "encoder"}
+
+
+def with_encoder_file(tree: dict[str, Any], **settings: str) -> dict[str, Any]:
+    """The tree, with these settings given to each of those front ends."""
+    changed = {name: part | settings for name, part in encoders_in(tree).items()}
+    return tree | {"frontends": tree["frontends"] | changed} if changed else tree

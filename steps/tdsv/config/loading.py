@@ -16,11 +16,14 @@ SECTIONS = "audio", "frontend", "vad", "speech", "ubm", "protocol", "score_norm"
 LONGEST_FILE, MAX_BASES, MAX_ALIASES, DEEPEST_NAME = 1_000_000, 20, 30, 20
 
 
-def resolve(config: Path, default: Path, task: str, with_ood: bool, assignments: Sequence[str]) -> dict[str, Any]:
+def resolve(
+    config: Path, default: Path, task: str, with_ood: bool, assignments: Sequence[str], with_encoder: bool = False
+) -> dict[str, Any]:
     """The settings of one run. A file that defines no `final` score of its own is laid over the default one."""
-    tree = _read(config, task, with_ood)
+    conditions = {"with_ood": with_ood, "with_encoder": with_encoder}
+    tree = _read(config, task, conditions)
     if not isinstance(tree.get("fusions"), dict) or "final" not in tree["fusions"]:
-        tree = merged(_read(default, task, with_ood), tree)
+        tree = merged(_read(default, task, conditions), tree)
     for assignment in assignments:
         change = parse_assignment(assignment)
         _check_removals(tree, change)
@@ -70,20 +73,21 @@ def _check_removals(tree: dict[str, Any], change: dict[str, Any]) -> None:
                     raise TdsvError(f"--set {section}.{name}: no such part to remove; {nearest(name, list(parts))}")
 
 
-def _read(path: Path, task: str, with_ood: bool, depth: int = 0) -> dict[str, Any]:
-    """One file, with its task's section and `with_ood` laid over the rest, and all of that over its `base`."""
+def _read(path: Path, task: str, conditions: dict[str, bool], depth: int = 0) -> dict[str, Any]:
+    """One file, with the sections of its task and of the conditions that hold laid over the rest, over its `base`."""
     if not os.path.isfile(path) or path.stat().st_size > LONGEST_FILE or depth > MAX_BASES:
         raise TdsvError(f"{path}: no such settings file, or it is over 1 MB, or its own base")
     text = path.read_bytes().replace("\N{NO-BREAK SPACE}".encode(), b" ")  # as lines copied from a web page have
     tree = _section(parse_yaml(text, str(path)), path)
     sections = {name: _section(tree.pop(name, None), path) for name in TASKS}
     tree = merged(tree, sections[task])
-    extra, base = _section(tree.pop("with_ood", None), path), tree.pop("base", None)
-    tree = merged(tree, extra) if with_ood else tree
-    if base is None:
+    for name, holds in conditions.items():
+        extra = _section(tree.pop(name, None), path)
+        tree = merged(tree, extra) if holds else tree
+    if (base := tree.pop("base", None)) is None:
         return tree
     beside = path.parent / str(base)
-    return merged(_read(beside if os.path.exists(beside) else Path(str(base)), task, with_ood, depth + 1), tree)
+    return merged(_read(beside if os.path.exists(beside) else Path(str(base)), task, conditions, depth + 1), tree)
 
 
 def _section(tree: Any, path: Path) -> dict[str, Any]:

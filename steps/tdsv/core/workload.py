@@ -75,7 +75,7 @@ def grouped(items: Iterable[T], key: Callable[[T], R]) -> dict[R, list[T]]:
     return groups
 
 
-def by_size(items: Iterable[tuple[str, T]], max_bytes: int = 1 << 20) -> Iterator[list[tuple[str, T]]]:
+def by_size(items: Iterable[tuple[R, T]], max_bytes: int = 1 << 20) -> Iterator[list[tuple[R, T]]]:
     """Keyed arrays, some at a time. Taking each through all steps in turn would evict code from the CPU's cache."""
     group, size = [], 0
     for item in items:

@@ -9,9 +9,8 @@ import numpy as np
 
 from tdsv.errors import TdsvError
 from tdsv.frontend.base import FrontEnd
-from tdsv.frontend.envelope import root_cepstra
+from tdsv.frontend.envelope import lifter, root_cepstra
 from tdsv.frontend.filterbank import COMPRESSION, Filterbank
-from tdsv.frontend.quality import lifter
 from tdsv.frontend.snr import wiener_snr
 from tdsv.frontend.vad import DECIBEL, KALDI_SILENCE, SILENCE_DEPTH, audible
 from tdsv.kernels.bands import all_pole_cepstra, by_frame, compressed

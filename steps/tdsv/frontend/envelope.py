@@ -4,7 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from tdsv.frontend.quality import lifter
+
+@cache
+def lifter(cepstra: int) -> np.ndarray:
+    """The weights that Kaldi puts on cepstra: (cepstra,)."""
+    return (1 + 11 * np.sin(np.pi * np.arange(cepstra) / 22)).astype(np.float32)
 
 
 @cache

@@ -5,6 +5,8 @@ from functools import cache
 
 import numpy as np
 
+from tdsv.frontend.bandwidth import is_narrowband
+from tdsv.frontend.envelope import lifter
 from tdsv.frontend.vad import DECIBEL, FRAMES_PER_SECOND, audible, quantile, spread
 
 LOUD_RANGE = 15 * DECIBEL  # only loud frames are judged, since the background colours the others
@@ -15,18 +17,12 @@ MAX_SKEW = 1.0  # most tones give 1 to 2; speech gives about 0
 SHAPE_BANDS = 23
 
 
-@cache
-def lifter(cepstra: int) -> np.ndarray:
-    """The weights that Kaldi puts on cepstra: (cepstra,)."""
-    return (1 + 11 * np.sin(np.pi * np.arange(cepstra) / 22)).astype(np.float32)
-
-
 def speech_seconds(voiced: np.ndarray) -> float:
     """The duration that the VAD leaves."""
     return int(np.count_nonzero(voiced)) / FRAMES_PER_SECOND
 
 
-def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float) -> str | None:
+def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float, wideband: bool = False) -> str | None:
     """Why the recording can be neither enrolled nor scored, or None if it can."""
     heard = audible(raw)
     if not (np.isfinite(raw[:, 0]).all() and np.isfinite(raw[heard]).all()):
@@ -38,7 +34,11 @@ def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float) -> str |
         return "no speech was found"
     if speech_seconds(speech) < least_seconds:
         return f"too little speech: {speech_seconds(speech):.2f} s, where {least_seconds:g} s is needed"
-    return _not_speech(raw, speech)
+    if reason := _not_speech(raw, speech):
+        return reason
+    if wideband and is_narrowband(raw[speech]):
+        return "the audio holds only the telephone band, and the model is for wideband speech"
+    return None
 
 
 def _not_speech(raw: np.ndarray, speech: np.ndarray) -> str | None:

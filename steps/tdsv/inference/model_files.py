@@ -13,15 +13,16 @@ import numpy as np
 
 from tdsv.backends.error_rates import Measurements
 from tdsv.backends.fusion import GENERAL, LONE, Calibrations
-from tdsv.config.building import plain
+from tdsv.config.building import encoders_in, plain, with_encoder_file
 from tdsv.config.settings import DecisionSettings, Settings
 from tdsv.errors import TdsvError
+from tdsv.frontend.network import file_checksum
 from tdsv.io import parameters
 from tdsv.io.files import written_whole
 from tdsv.models.gender import GenderModel
 
 MODEL_VERSION = 2
-PARTS, FUSIONS, EXTRAS = "parts.npz", "fusions.npz", "extras.npz"
+PARTS, FUSIONS, EXTRAS, ENCODER = "parts.npz", "fusions.npz", "extras.npz", "encoder.onnx"
 ADJUSTABLE = "decision", "results"  # settings that a user may edit in model.json
 CohortTests = Iterable[tuple[str, str, list[np.ndarray]]]  # a cohort, a system, and its matrices
 
@@ -61,7 +62,8 @@ class ModelFiles:
             raise TdsvError(f"{path}: is no model; give the model folder of a finished run, EXP/model") from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise TdsvError(f"{path}: the model is damaged ({error}); copy or export it again") from None
-        self.settings, self.vocabulary = Settings(header["task"], header["settings"]), tuple(header["vocabulary"])
+        tree = with_encoder_file(header["settings"], file=str(path.absolute() / ENCODER))
+        self.settings, self.vocabulary = Settings(header["task"], tree), tuple(header["vocabulary"])
         self.fingerprint: str = header["fingerprint"]
         self._calibrations: list[str] = header["calibrations"]
 
@@ -80,9 +82,8 @@ class ModelFiles:
 
     def essence(self) -> list[Any]:
         """The settings and arrays that a speaker file depends on, in a form that is the same in every version."""
-        tree = {
-            name: value for name, value in self.settings.complete_tree().items() if name not in (*ADJUSTABLE, "fusions")
-        }
+        whole = with_encoder_file(self.settings.complete_tree(), file=ENCODER)
+        tree = {name: value for name, value in whole.items() if name not in (*ADJUSTABLE, "fusions")}
         files = [name for name in self._checksums if name.endswith(".npz") and name not in (FUSIONS, EXTRAS)]
         return [
             tree,
@@ -91,7 +92,7 @@ class ModelFiles:
         ]
 
     def _checked(self, name: str) -> Path:
-        if parameters.checksum(self.path / name, "model") != self._checksums[name]:
+        if _checksum(self.path / name) != self._checksums[name]:
             raise TdsvError(f"{self.path / name}: is damaged, or of another model; copy the model and load it again")
         return self.path / name
 
@@ -108,12 +109,14 @@ def write_model(
         parameters.save(path / name, "model", content)
         return {name: parameters.checksum(path / name, "model")}
 
-    files = saved(PARTS, _parts(settings))
+    files, stored = saved(PARTS, _parts(settings)), with_encoder_file(settings.tree, file=ENCODER)
+    for encoder in encoders_in(settings.tree).values():
+        files[ENCODER] = _checksum(shutil.copyfile(encoder["file"], path / ENCODER))
     for cohort, system, matrices in tests:
         joined = np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32)
         files |= saved(_cohort_file(cohort, system), [joined, np.array([matrix.shape for matrix in matrices])])
     # Speaker files depend on all that comes before fusion, and so outlive a new calibration or new costs.
-    enrolling = {name: tree for name, tree in settings.tree.items() if name not in (*ADJUSTABLE, "fusions")}
+    enrolling = {name: tree for name, tree in stored.items() if name not in (*ADJUSTABLE, "fusions")}
     header = {
         "format": "tdsv model",
         "version": MODEL_VERSION,
@@ -122,7 +125,7 @@ def write_model(
         "fingerprint": _digest([enrolling, vocabulary, files]),
         "calibrations": list(calibrations),
         "files": files | saved(FUSIONS, calibrations) | saved(EXTRAS, extras),
-        "settings": settings.tree,
+        "settings": stored,
     }
     _write_header(path, header)
 
@@ -164,6 +167,10 @@ def _write_header(path: Path, header: dict[str, Any]) -> None:
 def speaker_digest(speaker: str) -> str:
     """Lets `--score` notice a training speaker, without the model listing their names."""
     return _digest(speaker)[:16]
+
+
+def _checksum(file: Path) -> str:
+    return file_checksum(str(file)) if file.name == ENCODER else parameters.checksum(file, "model")
 
 
 def _parts(settings: Settings) -> dict[str, Any]:

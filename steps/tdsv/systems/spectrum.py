@@ -7,8 +7,7 @@ import numpy as np
 
 from tdsv.core.utterance import MAIN, Enrolment, TrainingData, Utterance
 from tdsv.core.workload import grouped, spread
-from tdsv.frontend.envelope import cosines, envelopes
-from tdsv.frontend.quality import lifter
+from tdsv.frontend.envelope import cosines, envelopes, lifter
 from tdsv.models.repeats import unit
 from tdsv.parts import learned, setting
 from tdsv.systems.base import Enrolled, Probe, System
