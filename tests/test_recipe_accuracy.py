@@ -12,7 +12,7 @@ from recipes import results
 # By run and task: the score, the imposture, the column of results.tsv, and the bound.
 BOUNDS = {
     ("default_run", "digits"): [
-        ("voice", "sly", "eer", 3),
+        *((system, "sly", "eer", 3) for system in ("z-mel", "z-linear", "z-lfcc", "voice")),
         ("text", "playback", "eer", 3),
         *(("final", versus, "eer", 3) for versus in ("playback", "sly", "naive")),
         *(("final", versus, "cllr", 0.15) for versus in ("playback", "sly", "naive")),

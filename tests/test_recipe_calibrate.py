@@ -58,8 +58,8 @@ def test_a_false_accept_rate_sets_the_threshold_of_results_and_model(recipe, def
     run = default_run("digits").clone()
     options = "--exp", run.exp, "--stage", 10, "--set"
     assert "dev cannot support 0.5: with 4 speakers" in recipe.refuses(*options, "decision.false_accept_percent=0.5")
-    recipe(*options, "decision.false_accept_percent=45")
+    recipe(*options, "decision.false_accept_percent=50")
     threshold = Verifier(run.exp / "model").threshold
     assert threshold < 0 and f"at its threshold of {threshold:.2f}" in (run.exp / "report.html").read_text("utf-8")
     rows = [row for row in results(run.exp) if (row["system"], row["set"], row["gender"]) == ("final", "dev", "all")]
-    assert 0 < max(float(row["false_accept"]) for row in rows) < 45
+    assert 0 < max(float(row["false_accept"]) for row in rows) < 50

@@ -41,9 +41,9 @@ def test_the_threshold_holds_the_worst_class_with_a_margin_that_shrinks_as_dev_g
 
 def test_a_rate_that_dev_cannot_support_is_refused_with_one_that_it_can():
     dev = measured(8, each=300)[0]
-    with pytest.raises(TdsvError, match=r"dev cannot support 0\.5: with 8 speakers and 300 .* room for 1\.49%"):
+    with pytest.raises(TdsvError, match=r"dev cannot support 0\.5: with 8 speakers and 300 .* room for 1\.85%"):
         dev.threshold_for(0.5)
-    assert dev.threshold_for(1.49) > 2
+    assert dev.threshold_for(1.85) > 2
     with pytest.raises(TdsvError, match=r"holding playback trials to that would reject \d+% of genuine"):
         measured(30, means=(6, 6, 0, 0))[0].threshold_for(1)
 

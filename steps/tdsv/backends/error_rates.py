@@ -44,11 +44,11 @@ class Measurements:
     rates: dict[str, ErrorRates]  # by calibration
 
     def upper_bound(self, rate: float, trials: int) -> float:
-        """What a false-accept rate may be among other speakers, with 95% confidence.
+        """An estimate of how high a false-accept rate may be among other speakers: a one-sided 95% limit.
 
-        Most false accepts come from a few pairs of similar voices, so it takes two speakers to count for one.
+        Most false accepts come from a few pairs of similar voices, so three speakers count as one.
         """
-        return rate_interval(rate, trials, self.speakers / 2, confidence=0.9)[1]
+        return rate_interval(rate, trials, self.speakers / 3, confidence=0.9)[1]
 
     def threshold_for(self, percent: float) -> float:
         """The lowest threshold at which every class of impostor has an upper bound within `percent`."""

@@ -30,5 +30,5 @@ def rates_table(rows: list[Row], measured: Measurements) -> str:
     table = aligned([HEADINGS, *([cell(row, column) for column in COLUMNS] for row in rows)], text_columns=2)
     return (
         f"Error rates on {measured.source}, of {measured.speakers} speakers:\n{table}\n"
-        "The bound is what the worst class of impostor may reach among other speakers, with 95% confidence."
+        "The bound estimates what the worst class of impostor may reach among other speakers."
     )
