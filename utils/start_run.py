@@ -6,6 +6,7 @@ the plan that the stages follow, EXP/stamps/plan.json.
 """
 
 import sys
+from pathlib import Path
 
 from tdsv.errors import plain_errors
 from tdsv.experiment import paths
@@ -31,7 +32,7 @@ with plain_errors():
             run = plan_training(arguments)
             print(settings_in_force(run), flush=True)
             if arguments.origin:
-                share_outputs(arguments.origin, run)
+                share_outputs(Path(arguments.origin), run)
             check_unclaimed(run)
             if (command := preparation(run)) and (status := call(command)):
                 sys.exit(status)
