@@ -1,9 +1,12 @@
 """Which sets each calibration learns from, and the calibrations that stage 9 stored."""
 
+from pathlib import Path
+
 import numpy as np
 
 from tdsv.backends.fusion import GENERAL, LONE, Calibrations
 from tdsv.core.trials import CLASSES
+from tdsv.data.sheet import is_unsplit
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Experiment
@@ -21,10 +24,12 @@ def load_calibrations(exp: Experiment) -> Calibrations:
 
 def check_classes(exp: Experiment, kinds: np.ndarray) -> None:
     """Refuse a dev set that lacks a class which a fusion learns from."""
+    data = Path(exp.run["options"]["data"])
+    root = exp.root / paths.SPLIT if is_unsplit(data) else data
     counts = np.bincount(kinds, minlength=len(CLASSES))
     for name, fusion in exp.settings.new_fusions().items():
         if lacking := [CLASSES[kind] for kind in fusion.needs if counts[kind] < 2]:
             raise TdsvError(
-                f"{exp.run['options']['data']}/dev/trials: has too few usable {' and '.join(lacking)} trials, which "
+                f"{root}/dev/trials: has too few usable {' and '.join(lacking)} trials, which "
                 f"the fusion {name} learns from; add some (docs/data.md says what makes each class)"
             )
