@@ -46,13 +46,13 @@ passphrase:
   frontend: {cepstra: 14, high_hz: -100, deltas: 1, root: 4}
   frontends:
     fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, low_hz: 60, high_hz: -100, deltas: 1, root: 4}
-  vad: {threshold: 0.25, margin_ms: 10}
+  vad: {type: foreground, threshold: 0.25, margin_ms: 10}
   ubm: {components: 128, iterations: 2}
   protocol: {one_phrase: true, crop: true}
   statistics:
     fine: {type: whitened, frontend: fine, shrinkage: 0.5, posteriors: {type: ubm, temperature: 2, least_posterior: 0.01}}
   systems:
-    warp: {type: warp, frontend: fine}
+    warp: {type: warp, frontend: fine, spare_frames: 60, max_stretch: 1.5}
     z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, iterations: 3, backend: cosine}
     spectrum: {type: spectrum, frontend: fine}
   score_norm: {kind: none}

@@ -42,17 +42,21 @@ def test_the_path_is_the_best_of_all(rows, columns, seed, penalty):
 
 
 @seeded(30)
-@given(st.lists(lengths, min_size=1, max_size=3), lengths, seeds, penalties)
-def test_two_way_scores_match_one_model_at_a_time(sizes, frames, seed, penalty):
+@given(st.lists(lengths, min_size=1, max_size=3), lengths, seeds, penalties, st.integers(0, 3))
+def test_two_way_scores_match_one_model_at_a_time(sizes, frames, seed, penalty, spare):
     rng, bounds = np.random.default_rng(seed), np.cumsum([0, *sizes])
     similarity, models, test = (
         rng.standard_normal(shape, "f4") for shape in [(sum(sizes), frames), (sum(sizes), 3), (frames, 3)]
     )
-    scores = two_way_scores(similarity, bounds, models, test, penalty)
+    scores = two_way_scores(similarity, bounds, models, test, penalty, spare)
     for m, (start, end) in enumerate(itertools.pairwise(bounds)):
         own, model = similarity[start:end], models[start:end]
-        (there, forward), (back, backward) = slow_path(own, penalty), slow_path(own.T, penalty)
-        products = (model * test[there]).sum(axis=1).mean() + (test * model[back]).sum(axis=1).mean()
+        there, forward = slow_path(own, penalty)
+        size = min(frames, max(np.ptp(there) + 1, len(model), frames - spare))
+        windows = [np.arange(first, first + size) for first in range(frames - size + 1)]
+        kept = min(windows, key=lambda window: abs(window.mean() - (there[0] + there[-1]) / 2))
+        back, backward = slow_path(own.T[kept], penalty)
+        products = (model * test[there]).sum(axis=1).mean() + (test[kept] * model[back]).sum(axis=1).mean()
         assert_allclose(scores[:, m], [(forward + backward) / 2, products / 2], atol=1e-5)
 
 
@@ -108,6 +112,15 @@ def test_warping_tells_the_order_and_the_voice(system):
     text, voice = scored(system, [[say(rng, 20, phrase) for _ in range(3)]], tests)[:, 0]
     assert text[0] > max(text[1], text[2]) + 0.1
     assert voice[0] > voice[3] + 0.2
+
+
+def test_a_little_other_speech_is_spared_and_much_is_not(system):
+    rng, phrase, lenient = np.random.default_rng(2), [0, 1, 2, 3], trained(warp.Warp(spare_frames=30, max_stretch=1.5))
+    tests = [say(rng, 20, sounds) for sounds in (phrase, [4, 5, *phrase], [*phrase, 4, 5], phrase[:2], phrase * 6)]
+    takes = [say(rng, 20, phrase) for _ in range(3)]
+    text, strict = (scored(own, [takes], tests)[0, 0] for own in (lenient, system))
+    assert (text[0] - text[1:3] < (strict[0] - strict[1:3]) / 2).all()
+    assert text[3] < text[0] - 0.15 and text[4] < text[0] / 2
 
 
 def test_a_score_depends_on_its_own_trial_alone(system, monkeypatch):

@@ -17,7 +17,7 @@ from tdsv.io.parameters import type_hints
 # For each base class, the names that `type` can take besides a user's `module:name`. The first is the default.
 TYPES = {
     "FrontEnd": {"cepstra": "tdsv.frontend.cepstra:Cepstra", "encoder": "tdsv.frontend.encoder:Encoder"},
-    "Vad": {"energy": "tdsv.frontend.vad:EnergyVad"},
+    "Vad": {"energy": "tdsv.frontend.vad:EnergyVad", "foreground": "tdsv.frontend.foreground:ForegroundVad"},
     "Aligner": {"word-hmm": "tdsv.models.word_hmm:WordHmm", "tied-mixture": "tdsv.models.tied_mixture:TiedMixture"},
     "Collector": {
         "ubm": "tdsv.models.statistics:UbmStatistics",

@@ -48,19 +48,25 @@ def _not_speech(raw: np.ndarray, speech: np.ndarray) -> str | None:
     pairs = np.flatnonzero(inner[2:] & inner[:-2])
     if len(pairs) < MIN_JUDGED or raw.shape[1] < 9:
         return None
-    # Speech moves from sound to sound. In noise, frames far apart differ no more than frames 20 ms apart.
-    envelope = raw.T[1:9]
-    early, late = envelope.take(pairs, axis=1), envelope.take(pairs + 2, axis=1)
-    near, far = early - late, early - early.sum(axis=1, keepdims=True) / len(pairs)
-    variety = 2 * (np.vecdot(far, far) / (np.vecdot(near, near) + 1e-9)).sum() / len(envelope)
-    if variety < MIN_VARIETY:
+    change = variety(raw[:, 1:9], pairs)
+    if change < MIN_VARIETY:
         return "not speech: the spectrum never changes, as in noise or a tone"
-    if variety > HELD_VARIETY and _skew(raw[pairs[:: len(pairs) // MIN_JUDGED], :20]) > MAX_SKEW:
+    if change > HELD_VARIETY and skew(raw[pairs[:: len(pairs) // MIN_JUDGED], :20]) > MAX_SKEW:
         return "not speech: the spectrum is one narrow peak, as in tones or beeps"
     return None
 
 
-def _skew(raw: np.ndarray) -> float:
+def variety(cepstra: np.ndarray, pairs: np.ndarray) -> float:
+    """How much more the frames at `pairs` differ among themselves than from those 20 ms later.
+
+    Speech moves from sound to sound. In noise, frames far apart differ no more than near ones.
+    """
+    early, late = cepstra.T.take(pairs, axis=1), cepstra.T.take(pairs + 2, axis=1)
+    near, far = early - late, early - early.sum(axis=1, keepdims=True) / len(pairs)
+    return 2 * (np.vecdot(far, far) / (np.vecdot(near, near) + 1e-9)).sum() / len(early)
+
+
+def skew(raw: np.ndarray) -> float:
     """The median skew of the log spectrum's values, without its tilt. One narrow peak raises it; formants do not."""
     shape = raw[:, 2:] @ _cosines(raw.shape[1])
     power = np.vecdot(shape, shape) + 1e-9

@@ -77,6 +77,12 @@ class Model:
         supplier = _Computed(self.settings, {("cepstra", name): raw for name, raw in cepstra.items()})
         return Utterance(key, supplier, tuple(map(self.vocabulary.index, words)))
 
+    def with_voicing(self, utterance: Utterance, voiced: np.ndarray) -> Utterance:
+        """The same recording, as if the VAD had kept these frames."""
+        known: dict[tuple[Kind, str], np.ndarray] = {("voiced", MAIN): voiced}
+        known |= {("cepstra", name): utterance.features(name) for name in self.settings.frontends}
+        return Utterance(utterance.key, _Computed(self.settings, known), utterance.words)
+
     def fault(self, utterance: Utterance) -> str | None:
         """Why the utterance can be neither enrolled nor scored, if so."""
         voiced = utterance.voiced()

@@ -16,6 +16,7 @@ from tdsv.core.utterance import Enrolment, Utterance
 from tdsv.data.words import parse_words
 from tdsv.errors import TdsvError, nearest, refuse
 from tdsv.frontend.duplicates import is_same_recording
+from tdsv.inference.intrusions import intrusion
 from tdsv.inference.model import Model, Voiceprint
 from tdsv.io import parameters
 from tdsv.io.audio import conform, read_file
@@ -28,7 +29,7 @@ AGREEMENT_FOLDS = 5  # with more takes than this, each is tried against those ou
 # A take is refused below these log-likelihood ratios against the others. Short pass-phrases give less extreme ones.
 MIN_AGREEMENT = {
     "digits": {"text": -3.0, "voice": 0.0, "final": -3.0},
-    "passphrase": {"text": -1.0, "voice": -1.0, "final": -3.0},
+    "passphrase": {"voice": -1.0, "final": -2.0},
 }
 REASONS = {
     "genuine": "the evidence is too weak",
@@ -123,6 +124,8 @@ class Verifier:
         phrases = {name: [model.utterance(name, raw) for raw in own] for name, own in kept.items()} | {phrase: new}
         everything = [take for own in phrases.values() for take in own]
         gender = gender or (next(iter(speaker.phrases.values())).gender if speaker else model.likelier_gender(new))
+        if self.task == "passphrase" and (heard := intrusion(model, new, gender)):
+            raise TdsvError(heard)
         self._check_agreement(new, gender)
         if speaker and kept:
             self._check_same_voice(new, [speaker.phrases[name] for name in kept])
@@ -195,6 +198,9 @@ class Verifier:
         checks = {"text": wrong_text, "voice": "is not the voice of the other takes"}
         if "voice" not in scores:
             checks = {"final": "disagrees with the other takes"}
+        elif self.task == "passphrase":  # which is too short for either score alone, so the lower only names the fault
+            worst = scores["final"].argmin()
+            checks = {"final": checks[min(checks.keys() & scores.keys(), key=lambda name: scores[name][worst])]}
         # A take whose words no other take says has nothing to be compared with.
         comparable = [
             set(take.words) <= {word for other in own for word in other.words}

@@ -65,12 +65,13 @@ def _mean_product(rows: np.ndarray, columns: np.ndarray, path: np.ndarray) -> np
 
 @kernel
 def two_way_scores(
-    similarity: np.ndarray, bounds: np.ndarray, models: np.ndarray, test: np.ndarray, penalty: float
+    similarity: np.ndarray, bounds: np.ndarray, models: np.ndarray, test: np.ndarray, penalty: float, spare: int
 ) -> np.ndarray:
     """(2, models): the best path's mean score, and the mean product of the `models` and `test` rows that it pairs.
 
     similarity: (model frames, test frames), of which model m owns rows bounds[m] to bounds[m + 1]. Each figure is
-    the mean over two paths, one through all of the model's frames and one through all of the test's.
+    the mean over two paths, one through all of the model's frames and one through all of the test's. The second may
+    leave out `spare` frames that lie beyond the ends of the first, but takes no fewer frames than the model has.
     """
     longest, frames = (bounds[1:] - bounds[:-1]).max(), len(test)
     room, turned_room = _room(longest, frames), _room(frames, longest)
@@ -79,6 +80,9 @@ def two_way_scores(
         own, model = similarity[bounds[m] : bounds[m + 1]], models[bounds[m] : bounds[m + 1]]
         scores[0, m] = _warp(own, penalty, room, path)
         scores[1, m] = _mean_product(model, test, path)
-        scores[0, m] += _warp(own.T, penalty, turned_room, path)
-        scores[1, m] += _mean_product(test, model, path)
+        first, end = path[0], path[len(model) - 1] + 1
+        size = min(frames, max(end - first, len(model), frames - spare))
+        start = max(0, min(frames - size, (first + end - size) // 2))
+        scores[0, m] += _warp(own.T[start : start + size], penalty, turned_room, path)
+        scores[1, m] += _mean_product(test[start : start + size], model, path)
     return scores / np.float32(2)

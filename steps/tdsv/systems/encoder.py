@@ -140,7 +140,7 @@ class WarpedEmbeddings(EncoderSystem):
     def score(self, models: tuple[np.ndarray, np.ndarray, np.ndarray], tests: Sequence[Probe]) -> np.ndarray:
         sounds, voices, bounds = models
         scores = [
-            two_way_scores(sounds @ test.matrix[SOUND].T, bounds, voices, test.matrix[VOICE].copy(), self.penalty)
+            two_way_scores(sounds @ test.matrix[SOUND].T, bounds, voices, test.matrix[VOICE].copy(), self.penalty, 0)
             for test in tests
         ]
         return np.stack(scores, axis=2)

@@ -50,6 +50,8 @@ class Warp(System):
     typical_share: float = setting(0.7, 0, 1)  # of what train's speakers make of a sound, taken out of the voice
     step: int = setting(3, 1, 20)
     penalty: float = setting(0.05, 0)  # for a step off the diagonal
+    spare_frames: int = setting(0, 0, 1000)  # of a test's speech, before or after the phrase, that need not match
+    max_stretch: float | None = setting(None, 1, 100)  # of the template; frames beyond that and the spare ones score 0
     background: Ubm = learned()
     text_axes: np.ndarray = learned()  # (features, text_dimension)
     voice_axes: np.ndarray = learned()  # (features, voice_dimension)
@@ -86,11 +88,15 @@ class Warp(System):
 
     def score(self, models: list[_Tile], tests: Sequence[Probe]) -> np.ndarray:
         halves = [self._halves(test.matrix) for test in tests]
-        scores = [
-            [two_way_scores(tile.text @ text.T, tile.bounds, tile.voice, voice, self.penalty) for text, voice in halves]
-            for tile in models
-        ]
+        scores = [[self._score_tile(tile, text, voice) for text, voice in halves] for tile in models]
         return np.concatenate(scores, axis=2).transpose(1, 2, 0)
+
+    def _score_tile(self, tile: _Tile, text: np.ndarray, voice: np.ndarray) -> np.ndarray:
+        spare = self.spare_frames // self.step
+        scores = two_way_scores(tile.text @ text.T, tile.bounds, tile.voice, voice, self.penalty, spare)
+        if self.max_stretch:
+            scores *= np.minimum((self.max_stretch * (tile.bounds[1:] - tile.bounds[:-1]) + spare) / len(text), 1)
+        return scores
 
     def _template(self, takes: Sequence[Utterance]) -> np.ndarray:
         """The mean of the takes, each warped onto the one of median length."""
