@@ -13,7 +13,7 @@ from tdsv.experiment import paths
 from tdsv.experiment.lock import locking
 from tdsv.experiment.migration import migrate
 from tdsv.experiment.options import parse_run_options
-from tdsv.experiment.plan import plan_training, plan_with_model, preparation, settings_in_force
+from tdsv.experiment.plan import plan_training, plan_with_model, preparation, settings_in_force, suited_to_data
 from tdsv.experiment.recipe import version_warning
 from tdsv.experiment.stamps import check_unclaimed
 from tdsv.experiment.variants import share_outputs
@@ -36,6 +36,7 @@ with plain_errors():
             check_unclaimed(run)
             if (command := preparation(run)) and (status := call(command)):
                 sys.exit(status)
+            run = suited_to_data(run)
         else:
             run = plan_with_model(arguments)
         write_json(arguments.exp / paths.PLAN, run | {"pid": pid})

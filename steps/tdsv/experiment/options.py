@@ -41,7 +41,7 @@ def parse_run_options(caller: str, words: Sequence[str]) -> argparse.Namespace:
         raise TdsvError("--from needs --exp, the folder of the new variant")
     arguments.mode, arguments.exp_given = mode, bool(arguments.exp)
     names = ["corpus_dir", "data", "ood_data", "config", "exp", "origin", "model", "score", "calibrate"]
-    for name in names + ["corpus"] * ("." in (arguments.corpus or "")):
+    for name in names + [name for name in ("corpus", "encoder") if re.search("[./]", getattr(arguments, name) or "")]:
         if value := getattr(arguments, name):
             setattr(arguments, name, users_path(caller, value))
     data = Path(arguments.data or arguments.corpus or "synthetic")
@@ -81,6 +81,7 @@ def _run_parser() -> Parser:
     add("--exp", metavar="DIR", help="where everything is written (default: exp/<corpus>-<task>)")
     add("--from", dest="origin", metavar="EXP", help="make --exp a variant of EXP, reusing all that is unchanged")
     add("--config", metavar="FILE", help="conf/default.yaml is our best, and conf/paper.yaml the papers' method")
+    add("--encoder", metavar="NAME", help="add a pretrained encoder: campplus (a 28 MB download), FILE.onnx, or none")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="such as ubm.components=512; NAME= forgets it")
     add("--stage", type=_stage, metavar="N", help="recompute from this stage on (default: resume)")
     add("--stop-stage", "--stop_stage", type=_stage, default=LAST, metavar="M", help="the last stage to run")

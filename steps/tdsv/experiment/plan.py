@@ -12,6 +12,7 @@ from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths
 from tdsv.experiment.dependencies import describe_parts
+from tdsv.experiment.encoder import at_data_rate, with_encoder
 from tdsv.experiment.options import default_task, users_path
 from tdsv.experiment.stages import STAGES
 from tdsv.experiment.stamps import STAMP_VERSION, read_run
@@ -20,7 +21,7 @@ from tdsv.inference.model_files import ModelFiles
 from tdsv.io.records import Record
 
 DEFAULT_CONFIG = "conf/default.yaml"
-REMEMBERED = "task", "corpus", "corpus_dir", "data", "ood_data", "config"
+REMEMBERED = "task", "corpus", "corpus_dir", "data", "ood_data", "config", "encoder"
 ADJUSTABLE = "audio.channel", "audio.skip_unreadable", "decision."
 
 
@@ -35,9 +36,11 @@ def plan_training(arguments: Namespace) -> Record:
     options, accepted = _options(arguments, previous.get("options"))
     _place_corpus(options, exp)
     _check_apart(options, exp)
-    with_ood = bool(options["ood_data"])
-    tree = resolve(Path(options["config"]), Path(DEFAULT_CONFIG), options["task"], with_ood, options["set"])
-    settings = Settings(options["task"], tree)
+    with_ood, encoder = bool(options["ood_data"]), options["encoder"]
+    tree = resolve(
+        Path(options["config"]), Path(DEFAULT_CONFIG), options["task"], with_ood, options["set"], bool(encoder)
+    )
+    settings = Settings(options["task"], with_encoder(tree, encoder) if encoder else tree)
     check_settings(settings, with_ood)
     external = [path for entry in settings.external.values() for path in (entry.embeddings, *entry.scores.values())]
     return (
@@ -62,6 +65,17 @@ def described(settings: Settings, options: Record) -> Record:
         "system_scores": [*(name for names in settings.system_scores.values() for name in names), *settings.external],
         "fusions": list(settings.new_fusions()),
     }
+
+
+def suited_to_data(run: Record) -> Record:
+    """The plan at the rate that the data allows, which is known only once a corpus has been prepared."""
+    options = run["options"]
+    settings = Settings(options["task"], run["settings"])
+    if not settings.speech.wideband:
+        return run
+    settings = at_data_rate(settings, Path(options["data"]), run["cwd"])
+    print(f"  the audio is used at {settings.audio.rate} Hz", flush=True)
+    return run | described(settings, options)
 
 
 def plan_with_model(arguments: Namespace) -> Record:
@@ -156,8 +170,12 @@ def _options(arguments: Namespace, saved: Record | None) -> tuple[Record, Record
         if saved["corpus"] == "synthetic" and source != "data" and saved["ood_data"] == f"{saved['data']}/ood":
             saved = saved | {"ood_data": None}  # the user never gave it
         options |= {
-            name: saved[name] for name in (REMEMBERED if same_data else ("task", "config")) if options[name] is None
+            name: saved.get(name)
+            for name in (REMEMBERED if same_data else ("task", "config", "encoder"))
+            if options[name] is None
         }
+    if options["encoder"] == "none":
+        options["encoder"] = None
     if options["corpus_dir"] and not options["corpus"]:
         raise TdsvError("--corpus-dir needs --corpus NAME, to say which corpus lies there")
     options |= {"task": options["task"] or default_task(options["data"]), "config": options["config"] or DEFAULT_CONFIG}
