@@ -20,10 +20,10 @@ BLOCK = 2000  # utterances
 
 def screen(exp: Experiment, block: tuple[str, list[str]]) -> list[tuple[str, int, int, str | None]]:
     """For each utterance: its key, frames and voiced frames, and the reason if it is unusable."""
-    stored, rows = Stored(exp, block[0]), []
+    stored, speech, rows = Stored(exp, block[0]), exp.settings.speech, []
     for key in block[1]:
         raw, voiced = stored.cepstra_and_voicing(key)
-        rows.append((key, len(raw), int(voiced.sum()), unusable(raw, voiced, exp.settings.speech.least_seconds)))
+        rows.append((key, len(raw), int(voiced.sum()), unusable(raw, voiced, speech.least_seconds, speech.wideband)))
     return rows
 
 

@@ -10,8 +10,8 @@ from tdsv.errors import TdsvError
 from tdsv.frontend.base import FrontEnd
 from tdsv.frontend.cepstra import FULL_SCALE, MIN_PEAK, Cepstra
 from tdsv.frontend.filterbank import Filterbank
+from tdsv.frontend.foreground import ForegroundVad
 from tdsv.frontend.network import BANDS, Network, network
-from tdsv.frontend.vad import EnergyVad
 from tdsv.parts import setting
 
 ROW_FRAMES = 8  # of 10 ms; no encoder's own frames are coarser
@@ -19,13 +19,13 @@ WINDOW_ROWS = 5  # pooled for a local embedding
 MAX_ROWS = 250  # in one pass, which bounds its memory
 SOUND_COLUMNS = 128
 SOUND, VOICE = np.s_[:, :SOUND_COLUMNS], np.s_[:, SOUND_COLUMNS:]
-ENERGY = Cepstra(kind="mfcc", cepstra=2, bands=3)
-SPEECH = EnergyVad(threshold=0.2, range_db=50, margin_ms=30)
+# The encoder has a VAD of its own, so that changing the run's does not mean encoding everything again.
+VAD, VAD_CEPSTRA = ForegroundVad(margin_ms=30), Cepstra(kind="mfcc", cepstra=14, high_hz=-100)
 
 
 @dataclass(frozen=True)
 class Encoder(FrontEnd):
-    """A row every 80 ms. Pauses are not encoded, and their rows are zero.
+    """A row every 80 ms. Pauses and sounds that are no speech are not encoded, and their rows are zero.
 
     The SOUND columns are a random projection of the network's last frames, which still say what is being said. The
     VOICE columns are local embeddings: the network's own pooling of the 400 ms around the row, shifted so that their
@@ -42,7 +42,7 @@ class Encoder(FrontEnd):
 
     def compute(self, samples: np.ndarray, rate: int) -> np.ndarray:
         net = network(self.file, self.checksum)
-        voiced = SPEECH.voiced(ENERGY.raw(samples, rate))
+        voiced = VAD.voiced(VAD_CEPSTRA.raw(samples, rate))
         count = len(voiced) // ROW_FRAMES
         speech = voiced[: count * ROW_FRAMES].reshape(count, ROW_FRAMES).any(axis=1)
         kept = np.flatnonzero(speech) if speech.any() else np.arange(count)

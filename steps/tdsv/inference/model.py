@@ -85,8 +85,8 @@ class Model:
 
     def fault(self, utterance: Utterance) -> str | None:
         """Why the utterance can be neither enrolled nor scored, if so."""
-        voiced = utterance.voiced()
-        reason = unusable(utterance.cepstra(), voiced, self.settings.speech.least_seconds)
+        voiced, speech = utterance.voiced(), self.settings.speech
+        reason = unusable(utterance.cepstra(), voiced, speech.least_seconds, speech.wideband)
         return reason or self.settings.misfit(int(voiced.sum()), len(utterance.words))
 
     def likelier_gender(self, takes: Sequence[Utterance]) -> str:

@@ -121,6 +121,7 @@ class WarpedEmbeddings(EncoderSystem):
     """
 
     penalty: float = setting(0.05, 0)  # for a step off the diagonal
+    spare_frames: int = setting(60, 0, 1000)  # of a test's speech, before or after the phrase, that need not match
     stores_factors: ClassVar[bool] = False
 
     @property
@@ -138,9 +139,11 @@ class WarpedEmbeddings(EncoderSystem):
         return rows[SOUND].copy(), rows[VOICE].copy(), np.cumsum([0, *(len(model.matrix) for model in models)])
 
     def score(self, models: tuple[np.ndarray, np.ndarray, np.ndarray], tests: Sequence[Probe]) -> np.ndarray:
-        sounds, voices, bounds = models
+        (sounds, voices, bounds), spare = models, self.spare_frames // ROW_FRAMES
         scores = [
-            two_way_scores(sounds @ test.matrix[SOUND].T, bounds, voices, test.matrix[VOICE].copy(), self.penalty, 0)
+            two_way_scores(
+                sounds @ test.matrix[SOUND].T, bounds, voices, test.matrix[VOICE].copy(), self.penalty, spare
+            )
             for test in tests
         ]
         return np.stack(scores, axis=2)
