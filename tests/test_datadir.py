@@ -257,6 +257,14 @@ def test_a_copy_leaks_as_its_original_does(root, copy, form, original, fault):
         content(root)
 
 
+def test_a_command_that_fails_in_two_sets_can_be_skipped(root):
+    edit(root, "*/wav.scp", "^u3 .*", "u3 false |")
+    assert len(read_corpus(root, "digits", RATE, skip_unreadable=True).sets) == 3
+    edit(root, "*/wav.scp", "^u3 .*", f"u3 cat '{root}/wav/dev/u3.wav' |")
+    with pytest.raises(TdsvError, match="u3 has the same audio"):
+        read_corpus(root, "digits", RATE, skip_unreadable=True)
+
+
 def test_equal_tests_and_equal_silences_are_no_leak(root):
     shutil.copy(root / "wav/eval/u3.wav", root / "wav/eval/u4.wav")
     for name in "train/u1", "eval/e1", "eval/u1":

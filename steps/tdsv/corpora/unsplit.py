@@ -110,7 +110,7 @@ class Unsplit:
 
     def _copies(self, data: DataSet, seconds: dict[str, float], listing: Table) -> dict[str, str]:
         """The utterances that repeat an earlier one, and so could end up testing their own enrolment."""
-        audio = SharedAudio(self.rate)
+        audio = SharedAudio(self.rate, self.skip_unreadable)
         audio.add("all", data.sources, seconds)
         firsts = {key: first for key, same in audio.between("all", "all").items() if (first := min(same)) < key}
         refuse(

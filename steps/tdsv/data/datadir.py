@@ -100,7 +100,7 @@ class _Reader:
         self._source = "" if vocabulary else next((role for role in found if role in UNTESTED), "")
         corpus = Corpus(vocabulary_of(found[self._source]["text"].values()) if self._source else tuple(vocabulary))
         gendered = any(tables["spk2gender"] for role, tables in found.items() if role != "ood")
-        audio = SharedAudio(self.rate)
+        audio = SharedAudio(self.rate, self.skip_unreadable)
         for role, tables in found.items():
             self._add_set(corpus, role, tables, gendered and role not in ("ood", "unsplit"), audio)
         for one, other in DISJOINT_SETS:

@@ -24,8 +24,8 @@ class Span(NamedTuple):
 class SharedAudio:
     """Two utterances share their audio if they come from equal recordings, and over half of one lies in the other."""
 
-    def __init__(self, rate: int) -> None:
-        self._rate = rate
+    def __init__(self, rate: int, skip_unreadable: bool) -> None:
+        self._rate, self._skip_unreadable = rate, skip_unreadable
         self._spans: dict[str, dict[str, Span]] = {}
         self._sources: dict[Span, Source] = {}
         self._has_sound = cache(self._decode_and_check)
@@ -55,7 +55,9 @@ class SharedAudio:
     def _decode_and_check(self, span: Span) -> bool:
         """Failed recordings, such as silence, may be equal by chance. They are never used, so cannot leak."""
         source = self._sources[span]
-        if source.is_command or source.start or source.end is not None:  # too dear to decode, and not equal by chance
+        if source.start or source.end is not None:  # segments are too dear to decode, and are not equal by chance
+            return True
+        if source.is_command and not self._skip_unreadable:  # it need not be run: if it failed, it would be refused too
             return True
         [samples] = read_many([source], self._rate)
         if not isinstance(samples, np.ndarray) or len(samples) < MIN_SECONDS * self._rate:
