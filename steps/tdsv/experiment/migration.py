@@ -12,7 +12,7 @@ from tdsv.experiment.code import digest
 from tdsv.experiment.ledger import Ledger, signature
 from tdsv.experiment.stages import LAST, STAGES
 from tdsv.experiment.stamps import STAMP_VERSION, Stamp, read_run, stamp_file
-from tdsv.experiment.targets import maker
+from tdsv.experiment.targets import MODEL_FILES, REPORT_FILES, maker
 from tdsv.io.records import Record, read_json, write_json
 
 # Digests of the steps that version 1 shipped. Today's steps do the same work, so they count as unchanged.
@@ -58,6 +58,8 @@ def _record_outputs(ledger: Ledger, number: int, marker: Record) -> None:
     finished = signature(stamp_file(ledger.root, number, "done"))
     for name in ledger.matching(path + "/*" * depth for path in marker["paths"] for depth in range(5)):
         status = signature(ledger.root / name)
+        if number == LAST and name not in (*REPORT_FILES, *MODEL_FILES) and not name.startswith("model/cohort-"):
+            continue
         if status and (ledger.root / name).is_file() and name not in marker["supplied"] and "/log/" not in name:
             ledger.record(name, "")
             if finished and status[1] > finished[1] and number < LAST:

@@ -12,8 +12,8 @@ from tdsv.parts import MAIN
 
 PICTURES = "det", "det-final", "calibration", "classes", "histograms", "alignment"
 REPORT_FILES = "results.tsv", "confusion.tsv", "report.html", *(f"report/{name}.png" for name in PICTURES)
-MODEL_FILES = "model/model.json", "model/parts.npz", "model/fusions.npz", "model/extras.npz"
-OTHER_MODEL_FILES = "model/cohort-*.npz", "model/*.onnx", f"{paths.NEW_MODEL}/*"
+MODEL_FILES = "model/model.json", "model/parts.npz", "model/fusions.npz", "model/extras.npz", "model/encoder.onnx"
+OTHER_MODEL_FILES = "model/cohort-*.npz", f"{paths.NEW_MODEL}/*"
 
 
 @dataclass(frozen=True)
@@ -151,8 +151,7 @@ class Targets:
             yield score_target(files, parts, (*models, *inputs(name)))
 
     def _results(self) -> Iterator[Target]:
-        globs = "report/*.png", *OTHER_MODEL_FILES
-        yield Target((), tuple(self.parts), self.before(10), (*REPORT_FILES, *MODEL_FILES), globs)
+        yield Target((), tuple(self.parts), self.before(10), (*REPORT_FILES, *MODEL_FILES), OTHER_MODEL_FILES)
 
     def _named(self, section: str) -> list[str]:
         return [part.partition(".")[2] for part in self.parts if part.startswith(f"{section}.")]

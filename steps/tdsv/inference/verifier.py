@@ -20,7 +20,6 @@ from tdsv.inference.intrusions import intrusion
 from tdsv.inference.model import Model, Voiceprint
 from tdsv.io import parameters
 from tdsv.io.audio import conform, read_file
-from tdsv.io.files import locked
 
 Audio = str | os.PathLike[str] | np.ndarray
 DEFAULT_PHRASE = "default"
@@ -66,12 +65,11 @@ class Speaker:
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the file whole, for its owner's eyes only."""
-        with locked(path):
-            if os.path.lexists(path):
-                if not overwrite:
-                    raise TdsvError(f"{path}: exists already; ask to overwrite it, or give another name")
-                parameters.checksum(Path(path), "speaker")  # which refuses to let it replace any other kind of file
-            parameters.save(Path(os.path.realpath(path)), "speaker", self, permissions=0o600)
+        if os.path.lexists(path):
+            if not overwrite:
+                raise TdsvError(f"{path}: exists already; ask to overwrite it, or give another name")
+            parameters.checksum(Path(path), "speaker")  # which refuses to let it replace any other kind of file
+        parameters.save(Path(os.path.realpath(path)), "speaker", self, permissions=0o600)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Speaker":

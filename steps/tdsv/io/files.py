@@ -44,8 +44,8 @@ def locate(name: str, table: Path, start: str = ".") -> str:
 
 
 def locked(path: str | os.PathLike[str]) -> AbstractContextManager[Any]:
-    """Keeps other processes out of a block that reads and then replaces the file. Blocks may be nested."""
+    """Keeps other processes out of a block that reads and then replaces the file."""
     from filelock import FileLock
 
     real = Path(os.path.realpath(path))
-    return FileLock(real.with_name(f".{real.name[:200]}.lock"), is_singleton=True)
+    return FileLock(real.with_name(f".{real.name[:200]}.lock"))

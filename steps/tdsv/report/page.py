@@ -23,7 +23,6 @@ from tdsv.report.summary import GENDERS, blind_spots, main_set, where
 from tdsv.report.worst import highest, worst_speakers
 
 log = logging.getLogger(__name__)
-PICTURES = "det", "det-final", "calibration", "classes", "histograms", "alignment"
 
 
 def write_report(
@@ -112,9 +111,6 @@ def _typical_test(scored: ScoredSet, final: np.ndarray) -> str | None:
 
 
 def _save(folder: Path, pictures: Mapping[str, bytes]) -> None:
-    """Write the pictures, and remove those of an earlier run that this one lacks."""
-    for name in PICTURES - pictures.keys():
-        (folder / f"{name}.png").unlink(missing_ok=True)
     for name, png in pictures.items():
         with written_whole(folder / f"{name}.png", "wb") as stream:
             stream.write(png)
