@@ -129,6 +129,18 @@ def stages_run(output):
     return [int(line.split()[1].rstrip(":")) for line in lines]
 
 
+def times(folder):
+    """When each file of an exp directory was written. The stamps, which a run may confirm, are left out."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "stamps")
+    return {path: path.stat().st_mtime_ns for path in files}
+
+
+def rewritten(folder, before):
+    """The archives and trained parts that are new since `times` was taken."""
+    changed = (path for path, time in times(folder).items() if before.get(path) != time)
+    return {str(path.relative_to(folder)) for path in changed if path.suffix in (".scp", ".npz", ".dubm")}
+
+
 def table(path):
     """A Kaldi table: the rest of each line, by its first word."""
     return dict(line.split(maxsplit=1) for line in path.read_text("utf-8").splitlines())
@@ -145,12 +157,12 @@ def copy_tables(data, target):
     return shutil.copytree(data, target, ignore=shutil.ignore_patterns("wav", ".*"))
 
 
-def with_hook(data, target):
-    """Tables in which one eval recording first runs the shell commands in $HOOK, in the job that reads it."""
+def with_hook(data, target, name="eval", every=False):
+    """Tables in which one recording, or each, first runs the shell commands in $HOOK, in the job that reads it."""
     copy_tables(data, target)
-    key, path = list(table(target / "eval/wav.scp").items())[-1]
-    line = [key, 'eval "${HOOK:-}"; cat', shlex.quote(path), "|"]
-    edit(target / "eval/wav.scp", lambda words: line if words[0] == key else words)
+    hooked = list(table(target / name / "wav.scp").items())[0 if every else -1 :]
+    lines = {key: [key, 'eval "${HOOK:-}"; cat', shlex.quote(path), "|"] for key, path in hooked}
+    edit(target / name / "wav.scp", lambda words: lines.get(words[0], words))
     return target
 
 

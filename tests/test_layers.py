@@ -6,14 +6,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 LIBRARY = ROOT / "steps" / "tdsv"
 LAYERS = (
-    "errors parts",
-    "kernels",
-    "frontend models backends systems metrics tiling workload utterance trials words",
-    "io",
-    "runner queues",
-)  # everything else composes these, and is on top
-LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
-MATHEMATICS = LEVELS["models"]
+    *("errors parts", "core", "kernels", "frontend", "models", "backends", "systems"),
+    *("io", "data", "config", "inference", "parallel", "experiment", "report", "corpora", "cli __init__"),
+)
+LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()} | {"__version__": 0}
+MATHEMATICS = LEVELS["systems"]
 FILES_AND_PROCESSES = {"os", "io", "pathlib", "shutil", "tempfile", "subprocess", "multiprocessing", "concurrent"}
 FILES_AND_PROCESSES |= {"socket", "pickle", "zipfile", "yaml", "soundfile", "kaldiio", "matplotlib"}
 FILE_CALLS = {"open", "np.load", "np.save", "np.savez", "np.fromfile", "np.loadtxt", "np.savetxt", "np.memmap"}
@@ -31,11 +28,11 @@ def imports(tree):
 
 
 def level(module):
-    return LEVELS.get(module.split("/")[0].removesuffix(".py"), len(LAYERS))
+    return LEVELS[module.split("/")[0].removesuffix(".py")]
 
 
-def test_every_layer_exists():
-    assert LEVELS.keys() <= {path.stem for path in LIBRARY.iterdir()}
+def test_every_folder_and_loose_module_is_a_layer():
+    assert LEVELS.keys() - {"__version__"} == {module.split("/")[0].removesuffix(".py") for module in MODULES}
 
 
 def test_no_module_imports_from_a_layer_above():

@@ -82,7 +82,7 @@ def test_an_installed_package_lays_out_a_recipe_that_runs(source, wheel, lean_ru
     succeeds(venv / "bin/python", *PIP[1:], "install", *OFFLINE, package)
     succeeds(venv / "bin/tdsv", "init", "ma recette", cwd=tmp_path)
     recipe, reference = Recipe(tmp_path / "ma recette"), lean_run("passphrase")
-    assert files_in(recipe.root, "**/*") == recipe_files(source) - {"utils/make_venv.py"}
+    assert files_in(recipe.root, "**/*") == recipe_files(source) - {"utils/make_venv.py"} | {"steps/VERSION"}
     assert recipe.shell("python3 -c 'import tdsv; print(tdsv.__file__)'", TDSV_PYTHON="").startswith(str(venv))
     whole = FULL or origin == "wheel"
     options = ["--data", reference.data, "--task", "passphrase", *PAPER, "--stop-stage", 10 if whole else 0]
@@ -90,5 +90,7 @@ def test_an_installed_package_lays_out_a_recipe_that_runs(source, wheel, lean_ru
     if whole:
         assert_same_scores(recipe.root / "exp/passphrase-passphrase", reference.exp)
         assert (recipe.root / "exp/passphrase-passphrase/model").is_dir()
+    (recipe.root / "steps/VERSION").write_text("0.1.0\n")
+    assert "written for tdsv 0.1.0" in recipe(*options, TDSV_PYTHON="")
     again = subprocess.run([venv / "bin/tdsv", "init", recipe.root], capture_output=True, text=True)
     assert again.returncode == 2 and "not an empty folder" in again.stderr

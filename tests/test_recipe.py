@@ -74,7 +74,7 @@ def test_help_needs_no_dependency_and_no_set_up(own_recipe):
 def test_every_step_has_help_that_names_its_files(recipe):
     for step in recipe.root.glob("steps/*.py"):
         output = subprocess.check_output([sys.executable, "-X", "importtime", step, "--help"], stderr=subprocess.STDOUT)
-        assert b"Reads" in output and b"Writes" in output and b"numpy" not in output, step
+        assert b"Reads" in output and b"Writes" in output and b"numba" not in output, step
 
 
 @pytest.mark.parametrize(

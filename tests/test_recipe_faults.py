@@ -43,7 +43,7 @@ def test_a_full_disk_leaves_nothing_that_passes_as_finished(recipe, lean_run):
     output = recipe.refuses("--exp", run.exp, "--stage", 6, prefix=full, PYTHONDONTWRITEBYTECODE="1")
     assert "File too large" in output and stamped(run.exp) == set(range(6))
     assert "run from --stage 6" in recipe.refuses("--exp", run.exp, "--stage", 7)
-    assert stages_run(recipe(*run.command, "--stop-stage", 9)) == [6, 7, 8, 9]
+    assert stages_run(recipe(*run.command, "--stop-stage", 9)) == [6]  # whose outputs come out as they were
     assert_same_scores(run.exp, lean_run("digits").exp, 0)
 
 

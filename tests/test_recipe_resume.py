@@ -8,14 +8,17 @@ import numpy as np
 import pytest
 
 from recipes import (
+    PAPER,
     all_scores,
     assert_same_scores,
     copy_tables,
     edit,
     final_scores,
+    rewritten,
     sets,
     stages_run,
     table,
+    times,
 )
 from tdsv.io.archives import Archive, write_archive, write_scp
 from tdsv.io.dubm import read_dubm
@@ -24,10 +27,6 @@ from tdsv.io.dubm import read_dubm
 @pytest.fixture
 def run(lean_run):
     return lean_run("digits").clone()
-
-
-def times(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file() and path.name != "plan.json"}
 
 
 def test_a_finished_run_repeated_does_nothing(recipe, run):
@@ -56,22 +55,73 @@ def test_a_setting_redoes_its_stage_and_withdraws_the_later_ones(recipe, run, se
 
 def test_a_setting_of_a_stage_without_outputs_reaches_the_later_ones(recipe, lean_run):
     run = lean_run("passphrase").clone()
-    assert stages_run(recipe(*run.command, *sets("protocol.pool_phrases=false"), "--stop-stage", 6)) == [3, 4, 5, 6]
+    assert stages_run(recipe(*run.command, *sets("protocol.pool_phrases=false"), "--stop-stage", 6)) == [5, 6]
 
 
 def test_changed_tables_and_audio_are_noticed(recipe, corpus, tmp_path):
-    data, audio = copy_tables(corpus("digits"), tmp_path / "data"), tmp_path / "take.wav"
-    (key, first), (_, second), *_ = table(data / "eval/wav.scp").items()
+    data, audio, exp = copy_tables(corpus("digits"), tmp_path / "data"), tmp_path / "take.wav", tmp_path / "exp"
+    key, first = next(iter(table(data / "eval/wav.scp").items()))
     shutil.copy(first, audio)
     edit(data / "eval/wav.scp", lambda words: [key, str(audio)] if words[0] == key else words)
-    command, before = ["--data", data, "--exp", tmp_path / "exp", "--stop-stage", 0], times(data)
-    assert [stages_run(recipe(*command)) for _ in range(2)] == [[0], []]
+    command, before = ["--data", data, *PAPER, "--exp", exp, "--stop-stage", 1], times(data)
+    assert [stages_run(recipe(*command)) for _ in range(2)] == [[0, 1], []]
     assert times(data) == before
-    shutil.copy(second, audio)
-    assert f"other data ({audio}); run from --stage 0" in recipe.refuses("--exp", tmp_path / "exp", "--stage", 1)
-    assert stages_run(recipe(*command)) == [0]
+    status, content, before = audio.stat(), audio.read_bytes(), times(exp)
+    audio.write_bytes(content[:-2000] + content[-4000:-2000])
+    os.utime(audio, ns=(status.st_atime_ns, status.st_mtime_ns))  # as `cp -p` and rsync leave it
+    assert "other data (sets/eval/audio.json); run from --stage 1" in recipe.refuses("--exp", exp, "--stage", 2)
+    assert stages_run(recipe(*command)) == [1]
+    assert {name for name in rewritten(exp, before) if name.startswith("feats")} == {
+        f"feats/eval/{name}.scp" for name in ("feats", "snr", "vad")
+    }
     (data / "train/utt2session").unlink()
     assert stages_run(recipe(*command)) == [0]
+
+
+def test_a_new_system_is_the_only_one_that_runs(recipe, run):
+    before = times(run.exp)
+    assert stages_run(recipe(*run.command, *sets("systems.new.type=spectrum"), "--stop-stage", 8)) == [5, 6, 7, 8]
+    assert rewritten(run.exp, before) and all("/new" in name for name in rewritten(run.exp, before))
+    assert not stages_run(recipe("--exp", run.exp, "--set", "systems.new.type=", "--stop-stage", 8))
+    assert not list(run.exp.glob("*/new*"))
+
+
+def test_other_trials_redo_the_scores_of_their_set_alone(recipe, lean_run, tmp_path):
+    run = lean_run("passphrase").clone()
+    data = copy_tables(run.data, tmp_path / "data")
+    command = ["--data", data, *run.options[2:], "--exp", run.exp, "--stop-stage", 9]
+    assert stages_run(recipe(*command)) == [0]
+    (data / "eval/trials").touch()
+    assert stages_run(recipe(*command)) == [0]
+    before, lines = times(run.exp), (data / "eval/trials").read_text().splitlines(keepends=True)
+    (data / "eval/trials").write_text("".join(lines[1:]))
+    assert stages_run(recipe(*command)) == [0, 7, 8, 9] and len(final_scores(run.exp)) == len(lines) - 1
+    assert all(name.startswith("sets/") or name.endswith("/eval.scp") for name in rewritten(run.exp, before))
+
+
+def test_a_variant_shares_what_is_unchanged_and_outlives_its_origin(recipe, run, lean_run, tmp_path):
+    new, before = tmp_path / "variant", {path: path.read_bytes() for path in run.exp.rglob("*") if path.is_file()}
+    command = ["--from", run.exp, "--exp", new, *sets("score_norm.kind=I"), "--stop-stage", 9]
+    assert [stages_run(recipe(*command)) for _ in range(2)] == [[8, 9], []]
+    assert before == {path: path.read_bytes() for path in run.exp.rglob("*") if path.is_file()}
+    assert all(ark.stat().st_nlink == 2 for ark in new.glob("[fas]*/*/*.tdsv*.ark"))
+    assert final_scores(new) != final_scores(run.exp)
+    shutil.rmtree(run.exp)
+    assert stages_run(recipe("--exp", new, *sets("score_norm.kind=II"), "--stop-stage", 9)) == [8, 9]
+    assert_same_scores(new, lean_run("digits").exp, 0)
+
+
+def test_settings_in_force_are_shown_and_refused_ones_are_forgotten(recipe, corpus, tmp_path):
+    def in_force(*options):
+        return recipe("--exp", tmp_path, "--stop-stage", 0, *options).splitlines()[0]
+
+    data = ["--data", corpus("digits")]
+    assert in_force(*data, *sets("ubm.components=4", "vad.margin_ms=0")).endswith("components=4 --set vad.margin_ms=0")
+    both = "settings: --config conf/default.yaml --set vad.margin_ms=0 --set ubm.components=8"
+    assert in_force(*sets("ubm.components=8")) == in_force(*data) == both
+    assert "not remembered" in recipe.refuses("--exp", tmp_path, *sets("audio.rate=16000"))
+    assert in_force() == both
+    assert "vad" not in in_force(*sets("vad.margin_ms="))
 
 
 def test_changed_scripts_and_library_are_noticed(own_recipe, run):
@@ -84,16 +134,22 @@ def test_changed_scripts_and_library_are_noticed(own_recipe, run):
     script = own_recipe.root / "run.sh"
     script.write_text(script.read_text().replace("steps/fuse_scores.py", '"python3 steps/fuse_scores.py"'))
     for _ in range(2):
-        assert stages_run(own_recipe(*run.command, "--stop-stage", 9)) == [9]
         append("steps/fuse_scores.py")
-    append("steps/tdsv/backends/metrics.py")
-    assert stages_run(own_recipe(*run.command, "--stop-stage", 0)) == [0]
+        assert stages_run(own_recipe(*run.command, "--stop-stage", 9)) == [9]
+    append("steps/tdsv/report/page.py")
+    assert not stages_run(own_recipe(*run.command, "--stop-stage", 9))
+    append("steps/tdsv/backends/jdb.py")
+    assert stages_run(own_recipe(*run.command, "--stop-stage", 5)) == [5]
+    append("steps/tdsv/frontend/snr.py")
+    assert stages_run(own_recipe("--exp", run.exp, "--stage", 2, "--stop-stage", 2)) == [2]
+    assert 1 in stages_run(own_recipe(*run.command, "--stop-stage", 1))
 
 
 def test_a_changed_module_of_the_users_is_noticed(own_recipe, run):
     module = own_recipe.root / "local/mine.py"
     module.write_text("from tdsv.backends.cosine import Cosine\nclass Mine(Cosine): ...\n")
-    command = [*run.command, *sets("systems.z-forced.backend=mine:Mine"), "--stop-stage", 7]
+    (own_recipe.root / "local/yours.py").write_text("from mine import Mine\nclass Yours(Mine): ...\n")
+    command = [*run.command, *sets("systems.z-forced.backend=yours:Yours"), "--stop-stage", 7]
     assert [stages_run(own_recipe(*command)) for _ in range(2)] == [[7], []]
     module.write_text(module.read_text() + "# changed\n")
     assert stages_run(own_recipe(*command)) == [7]
@@ -113,13 +169,11 @@ def test_stage_refuses_what_it_cannot_build_on(recipe, run, tmp_path):
     assert "run from --stage 0" in refusal("--data", copy_tables(run.data, tmp_path / "other"))
     assert times(run.exp) == before
     (run.exp / "stamps/5.done").unlink()
-    assert "unfinished" in (output := refusal()) and "run from --stage 5" in output
+    assert "has not finished" in (output := refusal()) and "run from --stage 5" in output
     next(run.exp.glob("ali/forced/dev*.ark")).unlink()
     assert "lacks its output ali/forced/dev" in (output := refusal()) and "run from --stage 3" in output
-    os.utime(run.exp / "feats/dev/vad.scp")
-    assert "run from --stage 2" in refusal()
-    (run.exp / "stamps/0.done").write_text("{")
-    assert "0.done: is damaged" in refusal()
+    (run.exp / "stamps/0.started").write_text("{")
+    assert "0.started: is damaged" in refusal()
     assert "has not run; run from --stage 0" in recipe.refuses(*run.options, "--exp", tmp_path / "new", "--stage", 3)
 
 
@@ -142,8 +196,10 @@ def test_supplied_outputs_last_until_stage_is_given(recipe, run, tmp_path):
     assert "keeping your ubm/final.dubm" in recipe(*command)
     assert stages_run(recipe(*command, *sets("ubm.components=4"))) == [2]
     assert supplied.items() <= times(exp).items() and not any(exp.rglob("*.ark"))
-    os.utime(next(run.exp.glob("feats/dev/feats*.ark")))  # which the supplied scp points to
-    assert "run from --stage 2" in recipe.refuses("--exp", exp, "--stage", 3)
+    with open(next(run.exp.glob("feats/dev/feats*.ark")), "r+b") as ark:  # which the supplied scp points to
+        ark.seek(-4, os.SEEK_END)
+        ark.write(bytes(4))
+    assert stages_run(recipe("--exp", exp, "--stop-stage", 2)) == [1, 2]
     recipe("--exp", exp, "--stage", 2, "--stop-stage", 2)
     assert len(read_dubm(ubm)[0]) == 4
 
@@ -154,26 +210,24 @@ def test_a_file_replaced_in_a_finished_stage_feeds_the_later_ones(recipe, run, t
     (run.exp / "scores/z-forced/eval.ark").unlink()
     assert stages_run(recipe(*run.command, "--stop-stage", 9)) == [9]
     assert np.corrcoef(list(before.values()), list(final_scores(run.exp).values()))[0, 1] == pytest.approx(-1)
+    mine, change = scp.read_text(), [*sets("score_norm.kind=I"), "--stop-stage", 8]
+    assert "give --stage 8 to replace it" in recipe.refuses(*run.command, *change) and scp.read_text() == mine
+    recipe("--exp", run.exp, "--stage", 8, *change)
+    assert scp.read_text() != mine and (tmp_path / "mine.ark").exists()
 
 
-def test_supplied_fusion_scores_outlast_the_stage_that_shares_their_folder(recipe, run):
-    for path in run.exp.glob("stamps/9.*"):
-        path.unlink()
-    supplied = times(run.exp / "scores/final")
-    assert stages_run(recipe(*run.command, *sets("score_norm.kind=none"), "--stop-stage", 9)) == [8, 9]
-    assert times(run.exp / "scores/final") == supplied
-
-
-def test_supplied_alignments_are_not_mixed_with_ours(recipe, run):
-    for path in *run.exp.glob("stamps/3.*"), run.exp / "ali/forced/eval.scp":
-        path.unlink()
-    assert "supply ali/forced/eval.scp too" in recipe.refuses(*run.command)
+def test_supplied_alignments_are_not_mixed_with_ours(recipe, run, tmp_path):
+    (tmp_path / "ali/forced").mkdir(parents=True)
+    for name in "train", "dev":
+        shutil.copy(run.exp / f"ali/forced/{name}.scp", tmp_path / "ali/forced")
+    assert "supply ali/forced/eval.scp too" in recipe.refuses(*run.options, "--exp", tmp_path)
 
 
 def test_a_step_runs_alone(recipe, run, lean_run):
     shutil.rmtree(run.exp / "scores/final")
     recipe.script("steps/fuse_scores.py", run.exp)
     assert_same_scores(run.exp, lean_run("digits").exp, 0)
+    assert not stages_run(output := recipe(*run.command)) and "keeping your" not in output
 
 
 @pytest.mark.parametrize("relocate", [shutil.copytree, shutil.move])
@@ -185,11 +239,3 @@ def test_a_moved_or_copied_exp_is_refused_until_stage_0(recipe, run, tmp_path, r
     assert status and "run from --stage 0" in output
     recipe("--exp", exp, "--stage", 0, "--stop-stage", 0)
     assert "run from --stage 1" in recipe.refuses("--exp", exp, "--stage", 7)
-
-
-def test_files_that_no_run_made_are_not_replaced(recipe, corpus, tmp_path):
-    (tmp_path / "model").mkdir()
-    command = ["--data", corpus("digits"), "--exp", tmp_path]
-    assert "run from --stage 0" in recipe.refuses(*command, "--stage", 5)
-    assert "no run made it" in recipe.refuses(*command)
-    assert stages_run(recipe(*command, "--stage", 0, "--stop-stage", 0)) == [0]
