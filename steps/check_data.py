@@ -15,6 +15,7 @@ import numpy as np
 from tdsv.corpora.splitting import TOO_FEW_SPEAKERS
 from tdsv.corpora.unsplit import Unsplit
 from tdsv.data.datadir import read_corpus
+from tdsv.data.noisy import noisy_dev, noisy_train
 from tdsv.data.protocols import shaped_like, with_one_phrase, with_wrong_prompts
 from tdsv.data.sets import write_set
 from tdsv.data.sheet import is_unsplit
@@ -42,9 +43,6 @@ with step(__doc__, "sets") as exp:
         )
     if (speakers := len(set(corpus.sets["train"].speakers.values()))) < FEW_SPEAKERS and not synthetic:
         log.warning(f"train has only {speakers} speakers, so expect a weak model. {TOO_FEW_SPEAKERS}")
-    for name, data in corpus.sets.items():
-        write_json(exp.root / paths.audio_digests(name), content_digests(data.sources))
-
     dev, dev_trials = corpus.sets["dev"], corpus.trials["dev"]
     sets = {name: (data, corpus.trials.get(name)) for name, data in corpus.sets.items()}
     sets["train"] = shaped_like(dev, corpus.sets["train"], task), None
@@ -52,8 +50,16 @@ with step(__doc__, "sets") as exp:
         sets[paths.ONE_PHRASE] = with_one_phrase(dev, dev_trials)
     elif made := with_wrong_prompts(dev, dev_trials, corpus.vocabulary):
         sets[paths.WRONG_PROMPTS] = made
+    if share := exp.settings.protocol.noisy_train:
+        sets[paths.NOISY_TRAIN] = noisy_train(corpus.sets["train"], share), None
+    if conditions := exp.settings.protocol.noisy_dev:
+        sets[paths.NOISY_DEV] = noisy_dev(dev, dev_trials, conditions)
     for name, (data, trials) in sets.items():
         write_set(exp.root / "sets" / name, data, trials)
+        if name == paths.audio_set(name):
+            digests = content_digests(data.sources)
+            digests |= {key: f"{digests[key]}~{condition}" for key, condition in data.conditions.items()}
+            write_json(exp.root / paths.audio_digests(name), digests)
 
     sources = [source for data in corpus.sets.values() for source in data.sources.values()]
     write_json(exp.root / paths.AUDIO_FILES, {"files": files_of(sources)})

@@ -37,5 +37,5 @@ with step(__doc__, "screen") as exp:
         reasons = {key: unreadable.get(key, reason) for key, _, _, reason in rows if reason}
         frames = {key: [total, voiced] for key, total, voiced, _ in rows}
         write_json(exp.root / paths.screening(name), {"frames": frames, "unusable": reasons})
-        if reasons:
+        if reasons and not exp.data(name).conditions:  # some of our own noisy copies are bound to be
             log.warning(f"{name}: {len(reasons)} of {len(rows)} utterances are unusable; see {paths.screening(name)}")

@@ -51,6 +51,8 @@ class ProtocolSettings:
     pool_phrases: bool = True  # whether a speaker's pass-phrases help one another
     warps: tuple[float, ...] = ()  # of the frequency axis; each makes new speakers of train's
     crop: bool = False  # cut train to the length of dev's tests, before it is normalised
+    noisy_train: float = setting(0.0, 0, 1)  # the share of train that is used again under generated conditions
+    noisy_dev: int = setting(0, 0, 1000)  # conditions that dev's victims and impostors are made to share
 
     def __post_init__(self) -> None:
         if len(set(self.warps) - {1}) < len(self.warps) or not all(0.5 <= warp <= 2 for warp in self.warps):

@@ -1,4 +1,4 @@
-"""More speakers and shorter utterances for train, made from its own cepstra as they are read."""
+"""Augmented train: more speakers and shorter utterances, made from cepstra as they are read, and noisy copies."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ class Augmentation:
     warp: float = 1.0
     part: int = 0
     parts: int = 1
+    noisy: bool = False  # it is made from the noisy copy of the original
 
     def cut(self, read: Reader, kind: Kind, name: str) -> np.ndarray:
         """Its share of the rows of `read(kind, name, original)`."""
@@ -40,9 +41,12 @@ def _parts(read: Reader, kind: Kind, name: str, key: str, count: int) -> list[np
 
 
 def with_copies(
-    train: DataSet, parts: Mapping[str, int], warps: Sequence[float]
+    train: DataSet, parts: Mapping[str, int], warps: Sequence[float], noisy_parts: Mapping[str, int] = {}
 ) -> tuple[DataSet, dict[str, Augmentation]]:
-    """Train with each usable utterance cut into so many `parts`, and each speaker again under each warp."""
+    """Train with each usable utterance cut into so many `parts`, and each speaker again under each warp.
+
+    The noisy copies in `noisy_parts` are further utterances of their speakers, but no cohort or back end sees them.
+    """
     warps = [1.0, *(warps if len(set(train.speakers.values())) < ENOUGH_SPEAKERS else ())]
     names = {(key, warp): _names(key, warp, count) for warp in warps for key, count in parts.items()}
     copies = {
@@ -50,6 +54,10 @@ def with_copies(
         for (key, warp), own in names.items()
         for part, name in enumerate(own)
     }
+    for key, count in noisy_parts.items():
+        copies |= {
+            f"{name}~noisy": Augmentation(key, 1, i, count, True) for i, name in enumerate(_names(key, 1, count))
+        }
 
     def copied(keys: Sequence[str], warp: float) -> list[str]:
         return [name for key in keys for name in names.get((key, warp), ())]

@@ -1,7 +1,7 @@
 """A checked data directory, and how stage 0 stores it so that later steps and their jobs open it at once."""
 
 import json
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 
 from tdsv.core.trials import Trials
@@ -25,6 +25,7 @@ class DataSet:
     tests: list[str]
     unreadable: dict[str, str]  # the reason
     pairs: bool = False  # the trials pair utterances, so each model is one utterance
+    conditions: dict[str, int] = field(default_factory=dict)  # the generated condition that its audio goes through
 
     def speaker_of(self, model: str) -> str:
         return self.speakers[self.enroll[model][0]]

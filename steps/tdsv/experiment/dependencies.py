@@ -23,6 +23,7 @@ def describe_parts(settings: Settings, options: Record) -> dict[str, Record]:
     parts |= {f"external.{name}": _described(part) for name, part in settings.external.items()}
     data = [options["data"], options["ood_data"], *([] if settings.protocol.make_eval else ["no eval"])]
     parts |= {"task": _described(settings.task), "data": _described(data)}
+    parts["noise"] = _described([settings.protocol.noisy_train, settings.protocol.noisy_dev])
     parts["fusions"] = _described(settings.new_fusions())
     # These decide which utterances are long enough to use.
     states = max((aligner.states for aligner in settings.alignments.values()), default=0)

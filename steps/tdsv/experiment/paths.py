@@ -14,6 +14,7 @@ FUSIONS = "fusion/{}.npz"  # by calibration
 MEASURED = "fusion/error_rates.npz"
 NEW_MODEL = "report/.model"  # where the model is written and proved, before it replaces the old one
 WRONG_PROMPTS, ONE_PHRASE = "dev-wrong-prompts", "dev-one-phrase"
+NOISY_TRAIN, NOISY_DEV = "train_noisy", "dev_noisy"  # with no dash, since their audio is their own
 GENDERS = "", "m", "f"
 
 
@@ -32,8 +33,8 @@ class SetNames:
         self.training = ["train", *stored("ood")]
         self.evaluated = ["dev", *stored("eval")]
         self.calibration = ["dev", *stored(*(name for name, wanted in made.items() if wanted))]
-        self.with_audio = ["train", *self.evaluated, *stored("ood")]
-        self.with_trials = [*self.calibration, *stored("eval")]
+        self.with_audio = ["train", *self.evaluated, *stored("ood", NOISY_TRAIN, NOISY_DEV)]
+        self.with_trials = [*self.calibration, *stored(NOISY_DEV, "eval")]
 
 
 def audio_set(name: str) -> str:

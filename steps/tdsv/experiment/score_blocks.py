@@ -39,7 +39,7 @@ def score_blocks(exp: Experiment, blocks: Sequence[ScoreBlock]) -> list[np.ndarr
 
 def enrolled(exp: Experiment, system: str, side: Side) -> list[Enrolled]:
     data, archive = view(exp, side.set).data, exp.archive(paths.models(side.set, system), 6)
-    folds = dev_folds(exp) if paths.audio_set(side.set) == "dev" else {}
+    folds = dev_folds(exp) if side.set.startswith("dev") else {}
     return [
         Enrolled(archive[key], side.gender or data.gender_of(key), folds.get(data.speaker_of(key), FOLDS))
         for key in side.keys

@@ -78,7 +78,8 @@ class Stored:
         if kind == "factors":
             return exp.archive(paths.factors(self.name, name), 6)[key]
         copy = view(exp, self.name).copies[key] if self.copies else Augmentation(key)
-        part = copy.cut(self._by_frame, kind, name)
+        source = Stored(exp, paths.NOISY_TRAIN) if copy.noisy and kind != "alignment" else self
+        part = copy.cut(source._by_frame, kind, name)
         if kind == "cepstra" and copy.warp != 1:
             return exp.settings.frontends[name].warped(part, exp.settings.audio.rate, copy.warp)
         return part
@@ -114,11 +115,16 @@ class View:
         self.screening = read_json(exp.needed(paths.screening(name), 2))
         self.copies: dict[str, Augmentation] = {}
         protocol = exp.settings.protocol
-        if name == "train" and not as_recorded and (protocol.warps or protocol.crop):
+        if name == "train" and not as_recorded and (protocol.warps or protocol.crop or protocol.noisy_train):
             length = view(exp, "dev").typical_test_frames() if protocol.crop else math.inf
             frames = {key: self.screening["frames"][key][1] for key in self.data.sources if key not in self.unusable}
             parts = {key: max(1, round(voiced / length)) for key, voiced in frames.items()}
-            self.data, self.copies = with_copies(self.data, parts, protocol.warps)
+            noisy = view(exp, paths.NOISY_TRAIN).usable_keys() if paths.NOISY_TRAIN in exp.sets.with_audio else []
+            noisy_parts = {key: parts[key] for key in noisy if key in parts}
+            self.data, self.copies = with_copies(self.data, parts, protocol.warps, noisy_parts)
+
+    def usable_keys(self) -> list[str]:
+        return [key for key in self.data.sources if key not in self.unusable]
 
     def typical_test_frames(self) -> float:
         return median([self.screening["frames"][key][1] for key in self.tests] or [math.inf])
@@ -147,7 +153,7 @@ class View:
     def in_use(self) -> list[str]:
         """All of train, and elsewhere the takes and tests."""
         if self.name in ("train", "ood"):
-            return list(self.copies) or [key for key in self.data.sources if key not in self.unusable]
+            return list(self.copies) or self.usable_keys()
         return sorted({*self.tests, *(take for model in self.models for take in self.data.enroll[model])})
 
     def utterances(self, keys: Sequence[str], remember: bool = False) -> list[Utterance]:

@@ -66,7 +66,7 @@ class Targets:
         return tuple(name for n in range(stage) for one in self.of(n) for name in one.outputs or one.reserved)
 
     def _data(self) -> Iterator[Target]:
-        names = "train", "dev", "eval", "ood", paths.WRONG_PROMPTS, paths.ONE_PHRASE
+        names = "train", "dev", "eval", "ood", paths.WRONG_PROMPTS, paths.ONE_PHRASE, paths.NOISY_TRAIN, paths.NOISY_DEV
         files = {path(name) for name in names for path in (paths.tables, paths.trials, paths.audio_digests)}
         data, ood = (self.run["options"][name] for name in ("data", "ood_data"))
         folders = [data, *(os.path.join(data, name) for name in ("train", "dev", "eval")), ood or data]
@@ -74,7 +74,7 @@ class Targets:
         tables = [file for file in (data, *tables) if os.path.isfile(file) and os.path.dirname(file) != str(self.root)]
         audio = read_json(self.root / paths.AUDIO_FILES).get("files", [])
         yield Target(
-            (), ("audio", "task", "data"), (*tables, *audio), (paths.CORPUS, paths.AUDIO_FILES, *sorted(files))
+            (), ("audio", "task", "data", "noise"), (*tables, *audio), (paths.CORPUS, paths.AUDIO_FILES, *sorted(files))
         )
 
     def _features(self) -> Iterator[Target]:
@@ -167,6 +167,8 @@ class Targets:
         files = [paths.tables(name), paths.screening(name), paths.voicing(name), paths.snr(name)]
         if name == "train" and self.run["settings"]["protocol"]["crop"]:  # to the length of dev's tests
             files += paths.tables("dev"), paths.screening("dev")
+        if name == "train" and paths.NOISY_TRAIN in self.sets.with_audio and not part.startswith("ubms."):
+            files += self._inputs(part, paths.NOISY_TRAIN)
         itself = part.replace("scoring.", "systems.")
         for section, _, other in (used.partition(".") for used in self._used(part) if used != itself):
             if section == "frontends":
