@@ -62,6 +62,10 @@ passphrase:
     text: {type: genuine-ratio, inputs: [classes], beside: [sly]}
     final: {type: genuine-ratio, inputs: [classes]}
   with_encoder:
+    # The VAD tells tones from vowels best in the telephone band.
+    frontends:
+      narrow: {kind: mfcc, cepstra: 14, high_hz: 3900}
+    vad: {frontend: narrow}
     systems:
       encoder: {type: embedding}
       encoder-phrase: {type: embedding, pool_phrases: false}

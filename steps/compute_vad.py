@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Stage 1: decide which frames are voiced, whatever the recording level.
 
-Reads   feats/<set>/feats.scp
+Reads   feats/<set>/feats.scp, or that of the front end which the VAD names
 Writes  feats/<set>/vad.scp  by utterance: a float vector of 0 and 1 for every frame, as from compute-vad
 """
 
@@ -19,7 +19,8 @@ BLOCK = 2000  # utterances
 
 def voicing(exp: Experiment, block: tuple[str, list[str]]) -> Entries:
     name, keys = block
-    cepstra, scp, vad = exp.archive(paths.features(name), stage=1), paths.voicing(name), exp.settings.vad
+    scp, vad = paths.voicing(name), exp.settings.vad
+    cepstra = exp.archive(paths.features(name, vad.frontend), stage=1)
     for group in by_size((key, cepstra[key]) for key in keys):
         yield from [(scp, key, vad.voiced(raw).astype(np.float32) if len(raw) else np.empty(0)) for key, raw in group]
 

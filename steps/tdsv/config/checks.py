@@ -11,6 +11,7 @@ from tdsv.backends.fusion import Alias, Fusion, GenuineRatio
 from tdsv.config.loading import SECTIONS
 from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError, nearest
+from tdsv.frontend.cepstra import Cepstra
 from tdsv.models.statistics import TiedStatistics, UbmStatistics
 from tdsv.models.tied_mixture import TiedMixture
 from tdsv.models.whitened import WhitenedStatistics
@@ -41,6 +42,7 @@ def _check_references(settings: Settings) -> None:
 
 
 def _parts(settings: Settings) -> Iterator[tuple[str, Any]]:
+    yield "vad", settings.vad
     for section in "ubms", "alignments", "statistics", "systems":
         for name, part in getattr(settings, section).items():
             yield f"{section}.{name}", part
@@ -49,6 +51,8 @@ def _parts(settings: Settings) -> Iterator[tuple[str, Any]]:
 
 
 def _check_parts(settings: Settings, with_ood: bool) -> None:
+    if not isinstance(settings.frontends[settings.vad.frontend], Cepstra):
+        raise TdsvError("setting vad.frontend: must name a front end that gives cepstra")
     if settings.task == "passphrase" and settings.alignments:
         raise TdsvError("setting alignments: pass-phrases have no transcript to align with; remove it")
     if settings.task == "digits" and settings.protocol.crop:

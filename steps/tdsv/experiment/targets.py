@@ -83,7 +83,8 @@ class Targets:
                 extras = (paths.snr(name), paths.unreadable(name)) if frontend == MAIN else ()
                 parts = "audio", f"frontends.{MAIN}", f"frontends.{frontend}"
                 yield Target((paths.features(name, frontend), *extras), parts, (paths.audio_digests(name),))
-            yield Target((paths.voicing(name),), ("vad",), (paths.features(name),))
+            cepstra = paths.features(name, self.run["settings"]["vad"].get("frontend", MAIN))
+            yield Target((paths.voicing(name),), ("vad",), (cepstra,))
 
     def _ubms(self) -> Iterator[Target]:
         for name in self.sets.with_audio:

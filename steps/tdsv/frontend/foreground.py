@@ -9,7 +9,7 @@ import numpy as np
 from tdsv.frontend.envelope import envelopes, lifter
 from tdsv.frontend.quality import LOUD_RANGE, SHAPE_BANDS, skew, variety
 from tdsv.frontend.vad import DECIBEL, EnergyVad, audible, quantile, spread
-from tdsv.parts import setting
+from tdsv.parts import MAIN, setting
 
 # Lengths are in frames. A sound that only a short pause sets apart may well be a syllable, so more proof is needed.
 LONG_PAUSE, MAX_TONALITY = 28, 3.8  # about one word in 200 is more tonal
@@ -29,6 +29,7 @@ APART, QUIETER = 40, 6 * DECIBEL  # a loud stretch this far from the rest, and t
 class ForegroundVad(EnergyVad):
     """Of what the energy finds, only the speech of whoever is nearest the microphone."""
 
+    frontend: str = MAIN  # the limits above suit MFCC of 23 bands up to 4 kHz
     background_db: float = setting(9.0, 1, 100)  # talk that stays this far below the vowels is someone else's
 
     def voiced(self, raw: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdsv.parts import setting
+from tdsv.parts import MAIN, setting
 
 FRAMES_PER_SECOND = 100
 DECIBEL = math.log(10) / 10  # in units of log energy
@@ -43,6 +43,8 @@ def quantile(values: np.ndarray, fraction: float) -> float:
 @dataclass(frozen=True)
 class Vad(ABC):
     """Subclass this, as a frozen dataclass whose fields are its settings, to bring your own detector."""
+
+    frontend = MAIN  # whose cepstra it is given; a subclass may make this a setting
 
     @abstractmethod
     def voiced(self, raw: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class _Computed:
 
     def _compute(self, kind: Kind, name: str, utterance: Utterance) -> np.ndarray:
         if kind == "voiced":
-            raw = utterance.cepstra()
+            raw = utterance.cepstra(self.settings.vad.frontend)
             return np.asarray(self.settings.vad.voiced(raw) if len(raw) else [], bool)
         if kind == "frames":
             return self.settings.frontends[name].process(utterance.cepstra(name), utterance.voiced())
