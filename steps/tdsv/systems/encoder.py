@@ -31,6 +31,10 @@ class EncoderSystem(System):
     centre: np.ndarray = learned()  # (dimension,)
     whitener: np.ndarray = learned()  # (dimension, dimension)
 
+    @property
+    def min_frames(self) -> int:
+        return ROW_FRAMES + 1  # shorter audio has no row
+
     def train(self, training: TrainingData) -> None:
         groups = spread(list(grouped(training.utterances, lambda item: item.speaker).values()), MAX_SPEAKERS)
         sample = [spread(group, MAX_UTTERANCES // len(groups)) for group in groups]
