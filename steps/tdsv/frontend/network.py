@@ -109,7 +109,7 @@ def _cuts(nodes: Sequence[Any], source: str, output: str) -> list[str]:
     for node in nodes:
         if varying.intersection(node.input):
             varying.update(node.output)
-    cuts, waiting = [], {output}
+    cuts, waiting = list[str](), {output}
     for node in reversed(nodes):
         if waiting.intersection(node.output):
             waiting = waiting.difference(node.output) | varying.intersection(node.input)

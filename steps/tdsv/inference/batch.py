@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tdsv.backends.fusion import reject
-from tdsv.core.trial_blocks import trial_blocks
+from tdsv.core.trial_blocks import MAX_TESTS, renumbered, trial_blocks
 from tdsv.core.trials import Trials
 from tdsv.core.utterance import Utterance
 from tdsv.core.workload import MapJobs, Workload, batches, grouped, in_process
@@ -54,19 +54,21 @@ class BatchScorer:
             prints |= own
             reasons |= faults
 
-        genders = np.array([prints[name].gender if name in prints else "" for name in trials.models])
-        enrolled = np.isin(trials.models, list(prints))[trials.model]
-        blocks = list(trial_blocks(trials.model, trials.test, enrolled, genders))
-        work = [
-            ([prints[trials.models[i]] for i in one.models], recordings(trials.tests[i] for i in one.tests), one.cells)
-            for one in blocks
-        ]
+        # All of a test's trials go to one job, since its features may cost far more than its scores.
+        enrolled = np.flatnonzero(np.isin(trials.models, list(prints))[trials.model])
+        run = trials.test[enrolled] // MAX_TESTS
+        runs = np.split(enrolled[run.argsort(kind="stable")], np.bincount(run).cumsum()[:-1])
+        runs, work = [rows for rows in runs if len(rows)], []
+        for rows in runs:
+            (models, model), (tests, test) = renumbered(trials.model[rows]), renumbered(trials.test[rows])
+            claimed = [prints[trials.models[i]] for i in models]
+            work.append((claimed, recordings(trials.tests[i] for i in tests), model, test))
         scores, usable = self.model.settings.empty_scores(len(trials)), np.zeros(len(trials), bool)
-        for block, (scored, values, faults) in zip(blocks, Workload(work, map_jobs).map(self._score), strict=True):
-            usable[block.trials] = scored
+        for rows, (scored, values, faults) in zip(runs, Workload(work, map_jobs).map(self._score), strict=True):
+            usable[rows] = scored
             reasons |= faults
             for name in values:
-                scores[name][block.trials[scored]] = values[name]
+                scores[name][rows] = values[name]
         for column in scores.values():
             reject(column, ~usable)
         return scores, usable, reasons
@@ -82,25 +84,33 @@ class BatchScorer:
             reasons |= faults
         return dict(zip((item.key for item in enrolments), self.model.enroll(enrolments), strict=True)), reasons
 
-    def _score(self, block: tuple[list[Voiceprint], Recordings, np.ndarray]) -> tuple[np.ndarray, Scores, Reasons]:
-        prints, recordings, cells = block
+    def _score(
+        self, work: tuple[list[Voiceprint], Recordings, np.ndarray, np.ndarray]
+    ) -> tuple[np.ndarray, Scores, Reasons]:
+        """The trials (prints[model[i]], recordings[test[i]])."""
+        prints, recordings, model, test = work
         usable, reasons = self._read(recordings)
-        good, (model, test) = (
-            np.array([key in usable for key in recordings]),
-            np.divmod(cells.astype(int), len(recordings)),
-        )
-        scored, place = good[test], np.cumsum(good) - 1
-        scores = self.model.score(prints, list(usable.values()), model[scored], place[test[scored]]) if usable else {}
+        keys, scores = list(recordings), self.model.settings.empty_scores(len(model))
+        scored = np.array([key in usable for key in keys])[test]
+        for block in trial_blocks(model, test, scored, np.array([item.gender for item in prints])):
+            sides = [prints[i] for i in block.models], [usable[keys[i]] for i in block.tests]
+            for name, values in self.model.score(*sides, *np.divmod(block.cells.astype(int), len(block.tests))).items():
+                scores[name][block.trials] = values
         return scored, scores, reasons
 
     def _read(self, recordings: Recordings) -> tuple[dict[str, Utterance], Reasons]:
+        """Utterances that share a source, as a test under two prompts does, share its features."""
         model, usable, reasons, unreadable = self.model, {}, {}, []
-        audio = read_many((source for source, _ in recordings.values()), model.settings.audio.rate)
-        for (key, (_, words)), samples in zip(recordings.items(), audio, strict=True):
-            if isinstance(samples, TdsvError):
-                reasons[key] = str(samples)
-                unreadable.append(f"wav.scp: {key}: {samples}")
-            elif fault := model.fault(utterance := model.utterance(key, model.cepstra(samples), words)):
+        sources = dict.fromkeys(source for source, _ in recordings.values())
+        features = {
+            source: samples if isinstance(samples, TdsvError) else model.cepstra(samples)
+            for source, samples in zip(sources, read_many(sources, model.settings.audio.rate), strict=True)
+        }
+        for key, (source, words) in recordings.items():
+            if isinstance(own := features[source], TdsvError):
+                reasons[key] = str(own)
+                unreadable.append(f"wav.scp: {key}: {own}")
+            elif fault := model.fault(utterance := model.utterance(key, own, words)):
                 reasons[key] = fault
             else:
                 usable[key] = utterance

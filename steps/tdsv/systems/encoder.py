@@ -109,7 +109,7 @@ class WordEmbeddings(EncoderSystem):
         for take in takes:
             rows, states = take.features(self.frontend), take.alignment(self.alignment)
             row = _row_of_frame(len(states), len(rows))
-            kept = (states != 0) & rows.any(axis=1)[row]
+            kept = (states != 0) & rows[row].any(axis=1)
             parts.append((states[kept] - 1) // self.states)
             vectors.append(self._whitened(rows[VOICE])[row[kept]])
         said, part = np.unique(np.concatenate(parts), return_inverse=True)
