@@ -17,7 +17,7 @@ from tdsv.experiment import paths
 from tdsv.experiment.step import log, step
 from tdsv.inference.batch import BatchScorer
 from tdsv.inference.model_files import install_model, speaker_digest, write_recalibrated
-from tdsv.inference.recalibration import adapted_calibrations, score_for_each_calibration
+from tdsv.inference.recalibration import adapted_calibrations, margin, score_for_each_calibration
 from tdsv.io.results import write_tsv
 from tdsv.report.rates import COLUMNS, rate_rows, rates_table
 
@@ -44,8 +44,9 @@ with step(__doc__, "report") as exp:
 
     before = {name: ErrorRates.of(one.scores["final"], one.kinds) for name, one in new.items()}
     after = {name: ErrorRates.of(one.cross_validated(model.calibrations[name]), one.kinds) for name, one in new.items()}
-    fewest = min(new.values(), key=lambda one: one.speakers)
-    measured = Measurements("the calibration data, cross-validated", fewest.speakers, fewest.margin, after)
+    count = min(one.speakers for one in new.values())
+    raised = margin(after, count, settings.decision.threshold)
+    measured = Measurements("the calibration data, cross-validated", count, raised, after)
     rows = [
         *rate_rows("before", replace(measured, rates=before), model.threshold),
         *rate_rows("after", measured, settings.decision.threshold_given(measured)),

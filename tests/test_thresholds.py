@@ -11,7 +11,7 @@ from tdsv.backends.fusion import GenuineRatio, LogisticClasses, fuse
 from tdsv.config.settings import DecisionSettings
 from tdsv.core.trials import GENUINE, NAIVE, PLAYBACK, SLY
 from tdsv.errors import TdsvError
-from tdsv.inference.recalibration import NewTrials
+from tdsv.inference.recalibration import NewTrials, margin
 
 
 def measured(speakers, each=5000, means=(6, -2, 0, -8), margin=0.0):
@@ -55,6 +55,11 @@ def test_a_small_dev_raises_the_threshold_and_a_model_without_measurements_keeps
     assert DecisionSettings().threshold_given(None) == pytest.approx(np.log(9.9))
     with pytest.raises(TdsvError, match="no error rates were recorded"):
         DecisionSettings(false_accept_percent=1).threshold_given(None)
+
+
+def test_adapting_raises_the_threshold_until_few_sly_impostors_pass_within_limits():
+    margins = [margin(measured(9, means=(9, -2, sly, -8))[0].rates, 9, 2.0) for sly in (-3, 0.2, 3)]
+    assert margins == pytest.approx([1.5 / 3, 0.2 + 2.576 - 2, 3 / 3], abs=0.1)
 
 
 def drawn(speakers, voice_shift, classes=(GENUINE, PLAYBACK, SLY, NAIVE), seed=0):

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from tdsv.backends.error_rates import ErrorRates
 from tdsv.backends.fusion import GENERAL, LONE, Calibrations, Fusion, fuse
 from tdsv.backends.metrics import class_sample
 from tdsv.backends.rescaling import adapted
@@ -18,7 +19,8 @@ from tdsv.inference.batch import BatchScorer, Reasons, Scores
 
 MIN_SPEAKERS, FOLDS = 5, 5
 MAX_TRIALS = 10_000  # of a class, to train on
-MARGIN_FOR_ONE_SPEAKER = 3.0  # it falls with the root of their number, as the error of a fitted offset does
+MAX_SLY_RATE = 0.005  # on the new data, so that it stays within 1% among other speakers
+MARGINS = np.array([1.5, 3.0])  # the least and the most, for one speaker
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,6 @@ class NewTrials:
     @property
     def speakers(self) -> int:
         return len(np.unique(self.claimed[self.kinds == GENUINE]))
-
-    @property
-    def margin(self) -> float:
-        return MARGIN_FOR_ONE_SPEAKER / self.speakers**0.5
 
     def only(self, kept: np.ndarray) -> "NewTrials":
         return replace(self, kinds=np.where(kept, self.kinds, UNLABELLED))
@@ -86,6 +84,15 @@ def score_for_each_calibration(
 def adapted_calibrations(old: Calibrations, new: Mapping[str, NewTrials]) -> Calibrations:
     """A calibration that the data has no trials for learns from the other's, since the conditions are the same."""
     return {name: new.get(name, next(iter(new.values()))).adapt(fusions) for name, fusions in old.items()}
+
+
+def margin(rates: Mapping[str, ErrorRates], speakers: int, threshold: float) -> float:
+    """How far to raise the threshold so that few sly impostors pass.
+
+    Its limits fall with the root of the number of speakers, as the error of a fitted offset does.
+    """
+    needed = max(one.thresholds[np.argmax(one.errors["sly"] <= MAX_SLY_RATE)] for one in rates.values())
+    return float(np.clip(needed - threshold, *MARGINS / speakers**0.5))
 
 
 def _check(new: NewTrials) -> None:
