@@ -48,7 +48,7 @@ passphrase:
     fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, low_hz: 60, high_hz: -100, deltas: 1, root: 4}
   vad: {type: foreground, threshold: 0.25, margin_ms: 10}
   ubm: {components: 128, iterations: 2}
-  protocol: {one_phrase: true, crop: true}
+  protocol: {wrong_prompts: true, one_phrase: true, crop: true}
   statistics:
     fine: {type: whitened, frontend: fine, shrinkage: 0.5, posteriors: {type: ubm, temperature: 2, least_posterior: 0.01}}
   systems:

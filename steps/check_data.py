@@ -17,6 +17,7 @@ from tdsv.corpora.unsplit import Unsplit
 from tdsv.data.datadir import read_corpus
 from tdsv.data.noisy import noisy_dev, noisy_train
 from tdsv.data.protocols import shaped_like, with_one_phrase, with_wrong_prompts
+from tdsv.data.scrambled import scrambled_dev
 from tdsv.data.sets import write_set
 from tdsv.data.sheet import is_unsplit
 from tdsv.data.sources import content_digests, files_of
@@ -48,6 +49,8 @@ with step(__doc__, "sets") as exp:
     sets["train"] = shaped_like(dev, corpus.sets["train"], task), None
     if task == "passphrase":
         sets[paths.ONE_PHRASE] = with_one_phrase(dev, dev_trials)
+        if made := scrambled_dev(dev, dev_trials):
+            sets[paths.SCRAMBLED] = made
     elif made := with_wrong_prompts(dev, dev_trials, corpus.vocabulary):
         sets[paths.WRONG_PROMPTS] = made
     if share := exp.settings.protocol.noisy_train:

@@ -14,6 +14,7 @@ import numpy as np
 
 from tdsv.core.workload import batches, by_size, grouped
 from tdsv.data.conditions import degraded
+from tdsv.data.scrambled import scrambled
 from tdsv.errors import TdsvError, refuse
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Entries, Experiment
@@ -23,6 +24,7 @@ from tdsv.io.records import read_json, write_json
 from tdsv.parts import MAIN
 
 BLOCK = 100  # utterances
+EDITS = {paths.NOISY_TRAIN: degraded, paths.NOISY_DEV: degraded, paths.SCRAMBLED: scrambled}  # by set
 
 
 def distinct_audio(exp: Experiment, name: str) -> list[tuple[list[str], Source]]:
@@ -34,7 +36,7 @@ def distinct_audio(exp: Experiment, name: str) -> list[tuple[list[str], Source]]
 
 def features(exp: Experiment, block: tuple[str, list[str], list[tuple[list[str], Source]]]) -> Entries:
     name, frontends, sources = block
-    conditions = exp.data(name).conditions if name in (paths.NOISY_TRAIN, paths.NOISY_DEV) else {}
+    conditions = exp.data(name).conditions if name in EDITS else {}
     main, rate = exp.settings.frontend, exp.settings.audio.rate
     audio = zip((keys for keys, _ in sources), read_many((source for _, source in sources), rate), strict=True)
     for group in by_size(audio):
@@ -44,7 +46,7 @@ def features(exp: Experiment, block: tuple[str, list[str], list[tuple[list[str],
                 yield from ((paths.unreadable(name), key, str(samples)) for key in keys)
                 samples = np.empty(0, np.float32)
             if keys[0] in conditions:
-                samples = degraded(samples, rate, conditions[keys[0]])
+                samples = EDITS[name](samples, rate, conditions[keys[0]])
             for frontend in frontends:
                 if frontend == MAIN:
                     raw, snr = main.analyse(samples, rate)

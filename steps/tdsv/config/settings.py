@@ -46,7 +46,7 @@ class ProtocolSettings:
     """What the recipe makes for itself from train and dev."""
 
     make_eval: bool = True  # of a sheet or one data directory; if not, those speakers train too
-    wrong_prompts: bool = False  # dev again under wrong prompts, if it has too few
+    wrong_prompts: bool = False  # dev again under wrong prompts, or with scrambled phrases, if it has too few
     one_phrase: bool = False  # dev again with one pass-phrase a speaker
     pool_phrases: bool = True  # whether a speaker's pass-phrases help one another
     warps: tuple[float, ...] = ()  # of the frequency axis; each makes new speakers of train's

@@ -19,7 +19,7 @@ def noisy_train(train: DataSet, share: float) -> DataSet:
     count = min(round(share * len(train.sources)), MAX_TRAIN_COPIES)
     keys = sorted(np.random.default_rng(0).permutation(list(train.sources))[:count].tolist())
     conditions = {key: FIRST_TRAIN_CONDITION + number for number, key in enumerate(keys)}
-    return _copied(train, {key: key for key in keys}, conditions=conditions)
+    return copied(train, {key: key for key in keys}, conditions=conditions)
 
 
 def noisy_dev(dev: DataSet, trials: Trials, conditions: int) -> tuple[DataSet, Trials]:
@@ -48,10 +48,10 @@ def noisy_dev(dev: DataSet, trials: Trials, conditions: int) -> tuple[DataSet, T
     made = Trials(
         model_names.tolist(), test_names.tolist(), model.astype("i4"), test.astype("i4"), np.array(kinds, "i1")
     )
-    return _copied(dev, dict(sorted(originals.items())), conditions=seeds, enroll=enroll, tests=made.tests), made
+    return copied(dev, dict(sorted(originals.items())), conditions=seeds, enroll=enroll, tests=made.tests), made
 
 
-def _copied(data: DataSet, originals: Mapping[str, str], **changes: Any) -> DataSet:
+def copied(data: DataSet, originals: Mapping[str, str], **changes: Any) -> DataSet:
     """A set whose utterances stand for these originals."""
     tables: dict[str, Any] = {"enroll": {}, "tests": []}
     for name in "sources", "speakers", "sessions", "text", "words", "unreadable":

@@ -33,9 +33,13 @@ def shaped_like(dev: DataSet, train: DataSet, task: str) -> DataSet:
     return replace(train, enroll=enroll, tests=short if len(short) > len(rest) / 4 else rest)
 
 
+def has_wrong_texts(trials: Trials) -> bool:
+    return bool(np.bincount(trials.kind, minlength=4)[[PLAYBACK, NAIVE]].min() >= ENOUGH_WRONG)
+
+
 def with_wrong_prompts(dev: DataSet, trials: Trials, vocabulary: Sequence[str]) -> tuple[DataSet, Trials] | None:
     """Dev's tests again, each under a prompt that it does not say."""
-    if np.bincount(trials.kind, minlength=4)[[PLAYBACK, NAIVE]].min() >= ENOUGH_WRONG or len(vocabulary) < 2:
+    if has_wrong_texts(trials) or len(vocabulary) < 2:
         return None
     enrolled, rng = {take for takes in dev.enroll.values() for take in takes}, np.random.default_rng(0)
     eligible = [key for key in trials.tests if key not in enrolled and dev.words[key] == dev.text[key]]

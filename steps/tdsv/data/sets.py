@@ -25,7 +25,7 @@ class DataSet:
     tests: list[str]
     unreadable: dict[str, str]  # the reason
     pairs: bool = False  # the trials pair utterances, so each model is one utterance
-    conditions: dict[str, int] = field(default_factory=dict)  # the generated condition that its audio goes through
+    conditions: dict[str, int] = field(default_factory=dict)  # seeds of the edits that stage 1 makes to its audio
 
     def speaker_of(self, model: str) -> str:
         return self.speakers[self.enroll[model][0]]

@@ -15,7 +15,8 @@ from tdsv.experiment.directory import Experiment
 def sets_by_calibration(exp: Experiment) -> dict[str, list[str]]:
     """A speaker with one pass-phrase gets a calibration apart, since a speaker's other phrases change the scores."""
     general = [name for name in exp.sets.calibration if name != paths.ONE_PHRASE]
-    return {GENERAL: general} | ({LONE: [paths.ONE_PHRASE]} if paths.ONE_PHRASE in exp.sets.calibration else {})
+    lone = [name for name in exp.sets.calibration if name in (paths.ONE_PHRASE, paths.SCRAMBLED)]
+    return {GENERAL: general} | ({LONE: lone} if paths.ONE_PHRASE in lone else {})
 
 
 def load_calibrations(exp: Experiment) -> Calibrations:

@@ -14,7 +14,7 @@ FUSIONS = "fusion/{}.npz"  # by calibration
 MEASURED = "fusion/error_rates.npz"
 NEW_MODEL = "report/.model"  # where the model is written and proved, before it replaces the old one
 WRONG_PROMPTS, ONE_PHRASE = "dev-wrong-prompts", "dev-one-phrase"
-NOISY_TRAIN, NOISY_DEV = "train_noisy", "dev_noisy"  # with no dash, since their audio is their own
+NOISY_TRAIN, NOISY_DEV, SCRAMBLED = "train_noisy", "dev_noisy", "dev_scrambled"  # no dash: their audio is their own
 GENDERS = "", "m", "f"
 
 
@@ -28,12 +28,14 @@ class SetNames:
         protocol = settings["protocol"]
         made = {
             WRONG_PROMPTS: protocol["wrong_prompts"],
+            SCRAMBLED: protocol["wrong_prompts"],
             ONE_PHRASE: protocol["one_phrase"] and protocol["pool_phrases"],
         }
         self.training = ["train", *stored("ood")]
         self.evaluated = ["dev", *stored("eval")]
         self.calibration = ["dev", *stored(*(name for name, wanted in made.items() if wanted))]
         self.with_audio = ["train", *self.evaluated, *stored("ood", NOISY_TRAIN, NOISY_DEV)]
+        self.with_audio += [SCRAMBLED] * (SCRAMBLED in self.calibration)
         self.with_trials = [*self.calibration, *stored(NOISY_DEV, "eval")]
 
 

@@ -168,7 +168,7 @@ class View:
 
     def enrolments(self) -> list[Enrolment]:
         data, enrolments = self.data, []
-        pooled = self.exp.settings.pools_phrases and self.name != paths.ONE_PHRASE
+        pooled = self.exp.settings.pools_phrases and self.name not in (paths.ONE_PHRASE, paths.SCRAMBLED)
         for models in grouped(self.models, data.pool_of).values():
             keys = list(dict.fromkeys(take for model in models for take in data.enroll[model]))
             takes = dict(zip(keys, self.utterances(keys), strict=True))

@@ -67,7 +67,11 @@ class Targets:
 
     def _data(self) -> Iterator[Target]:
         names = "train", "dev", "eval", "ood", paths.WRONG_PROMPTS, paths.ONE_PHRASE, paths.NOISY_TRAIN, paths.NOISY_DEV
-        files = {path(name) for name in names for path in (paths.tables, paths.trials, paths.audio_digests)}
+        files = {
+            path(name)
+            for name in (*names, paths.SCRAMBLED)
+            for path in (paths.tables, paths.trials, paths.audio_digests)
+        }
         data, ood = (self.run["options"][name] for name in ("data", "ood_data"))
         folders = [data, *(os.path.join(data, name) for name in ("train", "dev", "eval")), ood or data]
         tables = [entry.path for folder in folders if os.path.isdir(folder) for entry in os.scandir(folder)]
