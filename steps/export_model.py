@@ -38,11 +38,12 @@ def write(exp: Experiment, settings: Settings) -> None:
     calibrations = {name: {key: fusions[key] for key in kept} for name, fusions in load_calibrations(exp).items()}
     train, dev = view(exp, "train", as_recorded=True), exp.data("dev")
     cohorts, cohort_of, cohort_tests = exported_cohorts(exp, settings)
+    spotter = next((name for name, one in settings.alignments.items() if getattr(one, "garbage", None)), None)
     extras = Extras(
         cohorts,
         cohort_of,
         genders=tuple(sorted(set(train.data.genders.values()))),
-        gender_model=GenderModel.train(train.utterances(train.in_use)),
+        gender_model=GenderModel.train(train.utterances(train.in_use), spotter),
         prompt_length=max(MIN_PROMPT, median_low(len(dev.words.get(key, ())) for key in dev.tests)),
         trained_on=tuple(sorted(map(speaker_digest, {*train.data.speakers.values(), *dev.speakers.values()}))),
         measured=exp.measured,

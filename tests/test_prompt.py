@@ -28,7 +28,8 @@ def one_edit_away(prompt):
 )
 def test_every_near_miss_has_its_best_path_score(prompt, states, spare_frames, seed):
     prompt, hmm, frames = tuple(prompt), WordHmm(states=states), len(prompt) * states + spare_frames
-    loglikes = np.random.default_rng(seed).standard_normal((1 + WORDS * states, frames), np.float32)
+    loglikes = np.random.default_rng(seed).standard_normal((2 + WORDS * states, frames), np.float32)
+    loglikes[-1] = np.maximum(loglikes[0], loglikes[-1])  # the gaps at the ends
     found = {
         (*prompt[:i], *(word for word in new if word != NO_WORD), *prompt[j:]): score
         for score, i, j, *new in near_misses(np.ascontiguousarray(loglikes.T), np.array(prompt), states)
@@ -36,5 +37,5 @@ def test_every_near_miss_has_its_best_path_score(prompt, states, spare_frames, s
     assert found.keys() == one_edit_away(prompt)
     for words, score in found.items():
         fits = len(words) * states <= frames
-        expected = loglikes[hmm.path(loglikes, words), np.arange(frames)].sum() if fits else -np.inf
+        expected = hmm.path(loglikes, words).loglikes.sum() if fits else -np.inf
         np.testing.assert_allclose(score, expected, atol=1e-4)

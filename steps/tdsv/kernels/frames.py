@@ -94,3 +94,25 @@ def features(
         for i in range(dimension):
             result[t, i] = by_column[i, t]
     return result
+
+
+@kernel
+def standardised(frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """All the frames, scaled so that the chosen ones have zero mean and unit variance. Fewer than two choose none."""
+    count, sums, squares = 0, np.zeros(frames.shape[1]), np.zeros(frames.shape[1])
+    for t in range(len(frames)):
+        if chosen[t]:
+            count += 1
+            for i in range(len(sums)):
+                sums[i] += frames[t, i]
+                squares[i] += frames[t, i] * frames[t, i]
+    if count < 2:
+        return frames
+    result = np.empty_like(frames)
+    for i in range(len(sums)):
+        mean = sums[i] / count
+        sums[i], squares[i] = mean, 1 / np.sqrt(max(squares[i] / count - mean * mean, MIN_VARIANCE))
+    for t in range(len(frames)):
+        for i in range(len(sums)):
+            result[t, i] = (frames[t, i] - sums[i]) * squares[i]
+    return result

@@ -1,7 +1,8 @@
 """The scores of all the word strings that are one edit away from a prompt.
 
-loglikes is (frames, states), where state 0 is silence and word w owns the `size` states after w * size. An *edge*
-holds the best score of a part of the string after each number of frames, from 0 to all of them.
+loglikes is (frames, states + 1). State 0 is the gap between words, and word w owns the `size` states after w * size.
+The last column is the gap before and after the string, and is nowhere below state 0. An *edge* holds the best score
+of a part of the string after each number of frames, from 0 to all of them.
 
 Against numpy, this saves over a third of stage 6 with the default digit settings.
 """
@@ -46,14 +47,14 @@ def near_misses(loglikes: np.ndarray, prompt: np.ndarray, size: int) -> list[tup
     frames, length = len(loglikes), len(prompt)
     heads, tails = np.zeros((length + 1, frames + 1)), np.zeros((length + 1, frames + 1))
     for t in range(frames):
-        heads[0, t + 1] = heads[0, t] + loglikes[t, 0]
-        tails[length, t + 1] = tails[length, t] + loglikes[frames - 1 - t, 0]
+        heads[0, t + 1] = heads[0, t] + loglikes[t, -1]
+        tails[length, t + 1] = tails[length, t] + loglikes[frames - 1 - t, -1]
     for i in range(length):
         heads[i + 1] = _extend(loglikes, heads[i], prompt[i], size, False)
         tails[length - 1 - i] = _extend(loglikes, tails[length - i], prompt[length - 1 - i], size, True)
     found = []
     for i in range(length + 1):
-        for word in range((loglikes.shape[1] - 1) // size):
+        for word in range((loglikes.shape[1] - 2) // size):
             head = _extend(loglikes, heads[i], word, size, False)
             found.append((_joined(head, tails[i]), i, i, word, NO_WORD))
             if i < length and word != prompt[i]:

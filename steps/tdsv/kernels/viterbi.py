@@ -37,6 +37,22 @@ def best_path(loglikes: np.ndarray, chain: np.ndarray, optional: np.ndarray) -> 
 
 
 @kernel
+def free_path(loglikes: np.ndarray, jump_cost: float) -> np.ndarray:
+    """What each frame adds to the best score through any states in any order. loglikes is (frames, states)."""
+    frames, states = loglikes.shape
+    gains, behind = np.empty(frames, np.float32), np.zeros(states, np.float32)  # each state, behind the best one
+    gain = np.float32(0)
+    for t in range(frames):
+        for s in range(states):
+            behind[s] = max(behind[s] - gain, np.float32(-jump_cost)) + loglikes[t, s]
+        gain = behind[0]
+        for s in range(states):
+            gain = max(gain, behind[s])
+        gains[t] = gain
+    return gains
+
+
+@kernel
 def best_scores(loglikes: np.ndarray, first: int, bounds: np.ndarray) -> np.ndarray:
     """The score (utterances, models) of the best path through the states from `first` on.
 

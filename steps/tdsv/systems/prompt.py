@@ -1,17 +1,21 @@
 """Does the recording say its prompt? The prompt's best path, against those of the likeliest near misses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from heapq import nlargest
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from tdsv.core.utterance import Enrolment, TrainingData, Utterance
-from tdsv.core.workload import Accumulator, spread, sum_over
+from tdsv.core.workload import Accumulator, grouped, spread, sum_over
 from tdsv.kernels.gaussians import sum_by_cell
 from tdsv.kernels.near_misses import NO_WORD, near_misses
-from tdsv.models.aligner import BLOCK, SILENCE
-from tdsv.models.word_hmm import WordHmm
+from tdsv.models.aligner import BLOCK, SILENCE, attempt
+from tdsv.models.prosody import Prosody
+from tdsv.models.word_hmm import Path, WordHmm
 from tdsv.parts import learned, setting
 from tdsv.systems.base import Enrolled, Probe, System
 
@@ -20,12 +24,23 @@ SPLICED_CEPSTRA = 20
 MAX_UTTERANCES = 2000
 DOUBTFUL_MARGIN = -4  # the best of some fifty rivals often beats even a true prompt by a little
 LONGEST_WORD = 80  # frames; were there no limit, a long replay would thin every margin down to nothing
+TOTAL = attrgetter("total")
+Words = tuple[int, ...]
+
+
+class _Reading(NamedTuple):
+    """The audio read as these words: the score of their best path, with all costs, and its states."""
+
+    total: float
+    words: Words
+    states: np.ndarray
 
 
 @dataclass
 class _Scatter(Accumulator):
     states: np.ndarray  # (states, 1 + dimension): counts and sums
     words: np.ndarray  # (dimension, dimension): second-order sums, without silence
+    durations: np.ndarray  # from Prosody.moments
 
 
 @dataclass
@@ -42,7 +57,10 @@ class PromptCheck(System):
     relevance: float = setting(12.0, 1e-3)
     rivals: int = setting(3, 1, 100)
     insertion_cost: float = setting(300.0, 0)  # breaths and noise are easily taken for one more word
-    omission_bonus: float = setting(200.0, 0)  # a word that was never said can be squeezed in at little cost
+    omission_bonus: float = setting(200.0, -1e4)  # a word that was never said can be squeezed in at little cost
+    max_norm: float | None = setting(None, 0.1)  # of a projected frame, in multiples of the usual one
+    max_insertions: int = setting(1, 1, 20)
+    prosody: Prosody | None = None
     hmm: WordHmm = learned()
     projection: np.ndarray = learned()
     means: np.ndarray = learned()  # (states, dimension)
@@ -51,7 +69,10 @@ class PromptCheck(System):
         from scipy.linalg import eigh
 
         self.hmm = training.alignments[self.alignment]
-        scatter = training.workload(spread(training.utterances, MAX_UTTERANCES), 2 * BLOCK).sum(self._scatter_block)
+        workload = training.workload(spread(training.utterances, MAX_UTTERANCES), 2 * BLOCK)
+        scatter = workload.sum(partial(self._scatter_block, training.vocabulary_size))
+        if self.prosody:
+            self.prosody.fit(scatter.durations)
         counts, sums = scatter.states[:, :1], scatter.states[:, 1:]
         means = sums / counts.clip(1)
         within = (scatter.words - sums[1:].T @ means[1:]) / counts[1:].sum()
@@ -66,9 +87,7 @@ class PromptCheck(System):
         """One row: the coefficients of each state's log density on [1, x], and a 1 for the mixtures' score."""
         models = []
         for enrolment in enrolments:
-            sums = sum_over(
-                lambda take: self._sums(self._spliced(take) @ self.projection, self.hmm.align(take)), enrolment.takes
-            )
+            sums = sum_over(self._take_sums, enrolment.takes)
             means = (sums[:, 1:] + self.relevance * self.means) / (sums[:, :1] + self.relevance)
             means[SILENCE] = self.means[SILENCE]  # which belongs to the room, and not to the speaker
             models.append(np.append(np.column_stack([-0.5 * np.vecdot(means, means), means]), 1).astype("f4")[None])
@@ -84,44 +103,101 @@ class PromptCheck(System):
 
     def _evidence(self, utterance: Utterance) -> np.ndarray:
         """A row a rival, whose product with a model is the prompt's margin over that rival."""
-        prompt, mixtures = utterance.words, self.hmm.loglikes(utterance)
-        frames = self._spliced(utterance) @ self.projection
-        loglikes = mixtures + self.means @ frames.T - 0.5 * np.vecdot(self.means, self.means)[:, None]
+        prompt, (frames, speech) = utterance.words, self._heard(utterance)
+        projected = self._projected(self._spliced(frames))
+        unadapted = self.means @ projected.T - 0.5 * np.vecdot(self.means, self.means)[:, None]
+        loglikes = self.hmm.with_gaps(self.hmm.loglikes(frames, utterance.voiced()) + unadapted, scale=2)
 
-        def handicap(more_words: int) -> float:
-            return -self.insertion_cost if more_words > 0 else self.omission_bonus if more_words < 0 else 0
+        own_cost = self._prosody_cost(utterance, prompt, self.hmm.path(loglikes, prompt))
 
-        def summary(words: Sequence[int]) -> np.ndarray:
-            path = self.hmm.path(loglikes, words)
-            total = mixtures[path, np.arange(len(path))].sum(dtype=float) + handicap(len(words) - len(prompt))
-            return np.append(self._sums(frames, path), total)
+        def reading(words: Words) -> _Reading:
+            path, more = self.hmm.path(loglikes, words), len(words) - len(prompt)
+            total = path.loglikes.sum(dtype=float) - more * (self.insertion_cost if more > 0 else self.omission_bonus)
+            if more:  # it tells whether a word is there, and only blurs which word it is
+                total += own_cost - self._prosody_cost(utterance, words, path)
+            return _Reading(total, words, path.states)
 
-        edits = near_misses(np.ascontiguousarray(loglikes.T), np.array(prompt), self.hmm.states)
-        strings = {
-            (*prompt[:i], *(word for word in new if word != NO_WORD), *prompt[j:]): score
+        def summary(one: _Reading) -> np.ndarray:
+            """The model's adapted means will take the place of the unadapted ones."""
+            rest = one.total - unadapted[one.states, np.arange(len(frames))].sum(dtype=float)
+            return np.append(self._sums(projected, one.states), rest)
+
+        own = reading(prompt)
+        rivals = self._rivals(own, lambda words: [*map(reading, self._near_misses(loglikes, words))])
+        rows = np.array([*map(summary, [own, *rivals])])
+        margins = np.resize(rows[0] - rows[1:], (self.rivals, rows.shape[1]))
+        return (margins / min(speech.sum() / len(prompt), LONGEST_WORD)).astype(np.float32)
+
+    def _rivals(self, own: _Reading, around: Callable[[Words], list[_Reading]]) -> list[_Reading]:
+        """The best near misses. While one more word explains the audio better, as in a replay, another is tried."""
+        rivals, longest = around(own.words), own
+        for _ in range(1, self.max_insertions):
+            best = max([longest, *(one for one in rivals if len(one.words) > len(longest.words))], key=TOTAL)
+            if best is longest:
+                break
+            longest = best
+            rivals += [one for one in around(best.words) if len(one.words) > len(best.words)]
+        return nlargest(self.rivals, rivals, TOTAL)
+
+    def _near_misses(self, loglikes: np.ndarray, words: Words) -> list[Words]:
+        """The likeliest strings that are one edit away: some with a word less, some as long, some with a word more."""
+        edits = near_misses(np.ascontiguousarray(loglikes.T), np.array(words), self.hmm.states)
+        scores = {
+            (*words[:i], *(word for word in new if word != NO_WORD), *words[j:]): score
             for score, i, j, *new in edits
             if score > -np.inf
         }
-        rivals = nlargest(self.rivals, strings, lambda words: strings[words] + handicap(len(words) - len(prompt)))
-        own = summary(prompt)
-        margins = np.resize([own - summary(words) for words in rivals], (self.rivals, len(own)))
-        return (margins / min(utterance.voiced().sum() / len(prompt), LONGEST_WORD)).astype(np.float32)
+        return [
+            one for kind in grouped(scores, len).values() for one in nlargest(self.rivals, kind, scores.__getitem__)
+        ]
 
-    def _spliced(self, utterance: Utterance) -> np.ndarray:
-        frames = utterance.frames(self.hmm.frontend)[:, :SPLICED_CEPSTRA]
-        return frames.take(np.arange(len(frames))[:, None] + CONTEXT, axis=0, mode="clip").reshape(len(frames), -1)
+    def _prosody_cost(self, utterance: Utterance, words: Words, path: Path) -> float:
+        if not (self.prosody and words):
+            return 0.0
+        peaks = np.array([energy.max() for energy in path.by_word(utterance.cepstra()[:, 0])])
+        return self.prosody.cost(words, path.durations, peaks)
 
-    def _sums(self, frames: np.ndarray, path: np.ndarray) -> np.ndarray:
+    def _heard(self, utterance: Utterance) -> tuple[np.ndarray, np.ndarray]:
+        """The aligner's features, and which frames are the attempt's speech."""
+        if not self.hmm.garbage:
+            return self.hmm.frames(utterance), utterance.voiced()
+        alignment = utterance.alignment(self.alignment)
+        return self.hmm.frames(utterance, alignment), attempt(utterance, alignment)
+
+    def _aligned(self, utterance: Utterance) -> tuple[np.ndarray, Path]:
+        """The spliced frames, and the path through them. A supplied alignment may have other states than ours."""
+        frames = self._heard(utterance)[0]
+        loglikes = self.hmm.with_gaps(self.hmm.loglikes(frames, utterance.voiced()))
+        return self._spliced(frames), self.hmm.path(loglikes, utterance.words)
+
+    def _spliced(self, frames: np.ndarray) -> np.ndarray:
+        around = np.arange(len(frames))[:, None] + CONTEXT
+        return frames[:, :SPLICED_CEPSTRA].take(around, axis=0, mode="clip").reshape(len(frames), -1)
+
+    def _projected(self, spliced: np.ndarray) -> np.ndarray:
+        """A frame that is unlike any speech lies far out, where the least shift of a mean would weigh much."""
+        projected = spliced @ self.projection
+        if self.max_norm:
+            usual = self.means.shape[1] + np.vecdot(self.means, self.means).mean()
+            projected /= np.maximum(1, np.sqrt(np.vecdot(projected, projected) / usual) / self.max_norm)[:, None]
+        return projected
+
+    def _sums(self, frames: np.ndarray, states: np.ndarray) -> np.ndarray:
         """(states, 1 + dimension): counts and sums."""
         sums = np.zeros((self.hmm.gmm.states, 1 + frames.shape[1]))
-        visited, counts, values = sum_by_cell(path, np.arange(len(path)), np.ones(len(path), np.float32), frames)
+        visited, counts, values = sum_by_cell(states, np.arange(len(states)), np.ones(len(states), np.float32), frames)
         sums[visited, 0], sums[visited, 1:] = counts, values
         return sums
 
-    def _scatter_block(self, utterances: Sequence[Utterance]) -> _Scatter:
+    def _take_sums(self, take: Utterance) -> np.ndarray:
+        frames, path = self._aligned(take)
+        return self._sums(self._projected(frames), path.states)
+
+    def _scatter_block(self, vocabulary_size: int, utterances: Sequence[Utterance]) -> _Scatter:
         def scatter(utterance: Utterance) -> _Scatter:
-            frames, path = self._spliced(utterance), self.hmm.align(utterance)
-            spoken = frames[path != SILENCE]
-            return _Scatter(self._sums(frames, path), spoken.T @ spoken)
+            frames, path = self._aligned(utterance)
+            spoken = frames[path.states != SILENCE]
+            durations = Prosody.moments(utterance.words, path.durations, vocabulary_size)
+            return _Scatter(self._sums(frames, path.states), spoken.T @ spoken, durations)
 
         return sum_over(scatter, utterances)
