@@ -12,6 +12,7 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from tdsv.errors import TdsvError
+from tdsv.frontend.declipping import declipped
 from tdsv.io.containers import ark_entry, check_duration
 from tdsv.io.decoding import Recording, opened
 
@@ -45,12 +46,12 @@ class Source:
         return self.location, self.channel, self.directory, self.start == 0 and self.end is None
 
 
-def read_audio(source: Source, rate: int) -> np.ndarray:
-    """(samples,) float32 in [-1, 1]. Silence and NaN are returned as they are."""
-    return _cut(source, *_decode(source, rate), rate)
+def read_audio(source: Source, rate: int, declip: bool = False) -> np.ndarray:
+    """(samples,) float32 in [-1, 1]. Silence and NaN are returned as they are. `declip` restores clipped peaks."""
+    return _cut(source, *_decode(source, rate), rate, declip)
 
 
-def read_many(sources: Iterable[Source], rate: int) -> Iterator[np.ndarray | TdsvError]:
+def read_many(sources: Iterable[Source], rate: int, declip: bool = False) -> Iterator[np.ndarray | TdsvError]:
     """The audio of each source, or its fault. Consecutive segments of a recording share one decoding."""
     for _, group in groupby(sources, lambda source: source.recording):
         segments = list(group)
@@ -61,7 +62,7 @@ def read_many(sources: Iterable[Source], rate: int) -> Iterator[np.ndarray | Tds
             continue
         for source in segments:
             try:
-                yield _cut(source, samples, own_rate, rate)
+                yield _cut(source, samples, own_rate, rate, declip)
             except TdsvError as error:
                 yield error
 
@@ -72,6 +73,7 @@ def read_file(
     channel: int | None = None,
     max_seconds: float = LONGEST_UTTERANCE,
     name: str = "the audio",
+    declip: bool = False,
 ) -> np.ndarray:
     """As `read_audio`, for a file's path, its bytes, or the open file. A path is never taken for a command.
 
@@ -84,7 +86,7 @@ def read_file(
         opened(stream if stream.seekable() else _in_memory(stream, name, max_seconds), name, max_seconds) as recording,
     ):
         _check_header(recording.frames, recording.rate, rate, max_seconds, name)
-        return _at_rate(_one_channel(recording.decode(), channel, name), recording.rate, rate)
+        return _at_rate(_one_channel(recording.decode(), channel, name), recording.rate, rate, declip)
 
 
 def conform(
@@ -94,6 +96,7 @@ def conform(
     channel: int | None = None,
     name: str = "audio",
     max_seconds: float = LONGEST_UTTERANCE,
+    declip: bool = False,
 ) -> np.ndarray:
     """As `read_audio`, for int16, int32 or float samples: (frames,), (frames, channels) or (channels, frames)."""
     samples = np.asarray(samples)
@@ -106,7 +109,7 @@ def conform(
     elif samples.shape[0] < samples.shape[1]:
         samples = samples.T
     _check_header(len(samples) if samples.size else 0, own_rate, rate, max_seconds, name)
-    return _at_rate(_one_channel(samples, channel, name), own_rate, rate)
+    return _at_rate(_one_channel(samples, channel, name), own_rate, rate, declip)
 
 
 def check_many(sources: Iterable[Source], rate: int) -> Iterator[float | TdsvError | None]:
@@ -246,16 +249,16 @@ def _span(source: Source, frames: int, own_rate: int) -> tuple[int, int]:
     return round(source.start * own_rate), min(round(end * own_rate), frames)
 
 
-def _cut(source: Source, samples: np.ndarray, own_rate: int, rate: int) -> np.ndarray:
-    return _at_rate(samples[slice(*_span(source, len(samples), own_rate))], own_rate, rate)
+def _cut(source: Source, samples: np.ndarray, own_rate: int, rate: int, declip: bool) -> np.ndarray:
+    return _at_rate(samples[slice(*_span(source, len(samples), own_rate))], own_rate, rate, declip)
 
 
-def _at_rate(samples: np.ndarray, own_rate: int, rate: int) -> np.ndarray:
+def _at_rate(samples: np.ndarray, own_rate: int, rate: int, declip: bool) -> np.ndarray:
     audio = samples.astype(np.float32)
     if samples.dtype.kind == "i":
         audio *= 1 / FULL_SCALE[samples.dtype.str[1:]]
-        if own_rate == rate:
-            return audio
+    if declip:  # before resampling, which would round off the flat peaks
+        audio = declipped(audio, own_rate)
     if own_rate != rate:
         import soxr
 
