@@ -36,7 +36,7 @@ class GenderModel:
         speakers = grouped([*samples[0], *samples[1]], lambda item: item.speaker).values()
         model = cls(male, female, 0.0, alignment)
         variances = [np.var([model.log_ratio([item]) for item in own], ddof=1) for own in speakers if len(own) > 1]
-        return replace(model, deviation=float(np.sqrt(np.mean(variances or [0]))))
+        return replace(model, deviation=float(np.sqrt(np.mean(variances))) if variances else 0.0)
 
     def log_ratio(self, utterances: Sequence[Utterance]) -> float:
         """The log-likelihood ratio of male against female, averaged over the frames."""
