@@ -2,6 +2,10 @@
 
 frontend: {kind: mfcc}
 
+# Generated noise, rooms and microphones. Every part trains on train's copies, and `final` learns from dev's how much
+# an impostor gains by sharing the victim's conditions.
+protocol: {noisy_train: 0.5, noisy_dev: 24}
+
 # --encoder adds these, and those of the task. Data that is not wideband is still used at 8 kHz.
 with_encoder:
   audio: {rate: 16000}
@@ -27,13 +31,14 @@ digits:
     z-mel: &z {type: jfa, statistics: mel, relevance: 4, channel_rank: 40, iterations: 3, backend: weighted-cosine}
     z-linear: {<<: *z, statistics: linear}
     z-lfcc: {<<: *z, statistics: lfcc}
+    quality: {type: quality}
     prompt: {type: prompt}
   score_norm: {kind: II, most_tests: 600}
   fusions:
     voice: {inputs: [z-mel, z-linear, z-lfcc], against: [sly], shrinkage: 0.05}
     text: {inputs: [prompt], against: [playback]}
     classes: {type: logistic-classes, inputs: [voice, text]}
-    final: {type: genuine-ratio, inputs: [classes]}
+    final: {type: cautious-ratio, inputs: [classes, quality-masking, quality-background]}
   with_encoder:
     systems:
       encoder: {type: embedding, alignment: forced}
@@ -55,12 +60,16 @@ passphrase:
     warp: {type: warp, frontend: fine, spare_frames: 60, max_stretch: 1.5}
     z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, iterations: 3, backend: cosine}
     spectrum: {type: spectrum, frontend: fine}
+    quality: {type: quality, likeness: true}
   score_norm: {kind: none}
   fusions:
     classes: {type: logistic-classes, inputs: [warp-text, warp-voice, z-fine, spectrum], ridge: 0.005}
     voice: {type: genuine-ratio, inputs: [classes], beside: [playback]}
     text: {type: genuine-ratio, inputs: [classes], beside: [sly]}
-    final: {type: genuine-ratio, inputs: [classes]}
+    final:
+      type: cautious-ratio
+      inputs: [classes, quality-likeness, quality-masking, quality-background]
+      min_weights: [3]
   with_encoder:
     # The VAD tells tones from vowels best in the telephone band.
     frontends:

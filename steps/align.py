@@ -35,7 +35,7 @@ with step(__doc__, "ali") as exp:
         if 0 < len(ours) < len(sets):
             raise TdsvError(
                 f"{exp.root / ours[0]}: is not yours, and our states would not match those of your other alignments; "
-                f"supply {', '.join(ours)} too"
+                f"supply {', '.join(ours)} too" + ", or --set protocol.noisy_dev=0" * (paths.NOISY_DEV in sets)
             )
     train_parts(exp, aligners, paths.ALIGNER, stage=3)
 

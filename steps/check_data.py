@@ -55,8 +55,8 @@ with step(__doc__, "sets") as exp:
         sets[paths.WRONG_PROMPTS] = made
     if share := exp.settings.protocol.noisy_train:
         sets[paths.NOISY_TRAIN] = noisy_train(corpus.sets["train"], share), None
-    if conditions := exp.settings.protocol.noisy_dev:
-        sets[paths.NOISY_DEV] = noisy_dev(dev, dev_trials, conditions)
+    if made := noisy_dev(dev, dev_trials, exp.settings.protocol.noisy_dev):
+        sets[paths.NOISY_DEV] = made
     for name, (data, trials) in sets.items():
         write_set(exp.root / "sets" / name, data, trials)
         if name == paths.audio_set(name):

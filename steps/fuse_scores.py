@@ -12,7 +12,7 @@ import numpy as np
 from tdsv.backends.error_rates import ErrorRates, Measurements, small_dev_margin
 from tdsv.backends.fusion import Calibrations, Fusion, calibrate, fuse
 from tdsv.backends.metrics import class_sample
-from tdsv.core.trials import UNLABELLED
+from tdsv.core.trials import GENUINE, SLY, UNLABELLED
 from tdsv.experiment import paths
 from tdsv.experiment.calibration import check_classes, load_calibrations, sets_by_calibration
 from tdsv.experiment.directory import Experiment
@@ -48,8 +48,12 @@ def train(exp: Experiment, sets: list[str]) -> dict[str, Fusion]:
     scores, kinds, genders = sample(exp, sets)
     check_classes(exp, kinds)
     fusions = exp.settings.new_fusions()
+    noisy = sample(exp, [paths.NOISY_DEV]) if paths.NOISY_DEV in exp.sets.with_trials else None
     for name, fusion in fusions.items():
         fusion.train(fusion.columns(scores), kinds, genders)
+        if noisy and {GENUINE, SLY} <= set(noisy[1]):
+            fusion.train_on_noise(fusion.columns(noisy[0]), noisy[1])
+            noisy[0].update(fuse({name: fusion}, noisy[0], noisy[2]))
         scores = fuse({name: fusion}, scores, genders)
         log.info(f"{' and '.join(sets)}: {name} from {fusion.inputs}: weights {getattr(fusion, 'weights', None)}")
     return fusions

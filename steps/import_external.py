@@ -38,7 +38,9 @@ with step(__doc__, "norm") as exp:
         for name in exp.sets.with_trials:
             if exp.wants(scp := paths.scores(name, system)):
                 part = trial_view(exp, name)
-                if external.embeddings:
+                if paths.audio_set(name) not in exp.sets.evaluated:  # audio that we made, which no outside system saw
+                    scores = np.zeros(len(part.trials), np.float32)
+                elif external.embeddings:
                     scores = cosines(part, Archive(files[external.embeddings], start=exp.run["cwd"]))
                 else:  # a set made from dev takes the scores of dev's own trials
                     whole = trial_view(exp, paths.audio_set(name))

@@ -53,6 +53,7 @@ with step(__doc__, "scores") as exp:
     if leaks := [*leaks, *(f"speaker {speaker} also trained or calibrated the model" for speaker in seen)]:
         log.warning(f"no metrics, since they would be false: {leaks[0]}")
     else:
+        scores = {name: values for name, values in scores.items() if name not in settings.side_information}
         scored = [ScoredSet("eval", data, trials, scores, usable, (folder.parent / "synthetic").is_file())]
         overview = SetOverview("eval", data, reasons)
         write_results(exp.root, scored, settings, threshold, exp.map_jobs)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -29,6 +29,13 @@ class Fusion(ABC):
 
     def train(self, scores: np.ndarray, kinds: np.ndarray, genders: np.ndarray) -> None:  # noqa: B027
         """Learn from dev's trials and their classes."""
+
+    def train_on_noise(self, scores: np.ndarray, kinds: np.ndarray) -> None:  # noqa: B027
+        """After `train`: learn from the genuine and sly trials of dev's noisy copies, if the run makes any."""
+
+    def adapted_to(self, scores: np.ndarray) -> Self:
+        """Itself, or a copy to use on data with these scores, for `--calibrate`."""
+        return self
 
     @abstractmethod
     def apply(self, scores: np.ndarray, genders: np.ndarray) -> np.ndarray:

@@ -74,7 +74,8 @@ def adapted(
     rescaled_already = {fusion.inputs[0] for fusion in fusions.values() if isinstance(fusion, Rescaling)}
     for name, fusion in fusions.items():
         if not fusion.needs or name in rescaled_already:
-            result[name], scores = fusion, fuse({name: fusion}, scores, genders)
+            result[name] = fusion.adapted_to(fusion.columns(scores)) if len(kinds) else fusion
+            scores = fuse({name: result[name]}, scores, genders)
             continue
         before = next(new for number in count(1) if (new := f"{name}-before-{number}") not in fusions)
         against: Any = tuple(CLASSES[kind] for kind in fusion.needs if kind != GENUINE)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tdsv.backends.caution import CautiousRatio
 from tdsv.backends.fusion import Alias, Fusion, GenuineRatio
 from tdsv.config.loading import SECTIONS
 from tdsv.config.settings import Settings
@@ -84,7 +85,10 @@ def _check_fusions(settings: Settings, fusions: dict[str, Fusion]) -> None:
         for source in fusion.inputs or ("",):
             _known(source, names, f"fusions.{name}.inputs")
         classes = [source in fusions and fusions[source].gives_classes for source in fusion.inputs]
-        if isinstance(fusion, GenuineRatio) and classes != [True]:
+        if isinstance(fusion, CautiousRatio):
+            if not classes[0] or any(classes[1:]):
+                raise TdsvError(f"setting fusions.{name}.inputs: must be the four classes, and then single measures")
+        elif isinstance(fusion, GenuineRatio) and classes != [True]:
             raise TdsvError(f"setting fusions.{name}.inputs: must be one fusion that gives the four classes")
         if isinstance(fusion, Alias) and classes != [False]:
             raise TdsvError(f"setting fusions.{name}.inputs: must be one score")

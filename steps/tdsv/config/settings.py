@@ -190,6 +190,13 @@ class Settings:
             for name, system in self.systems.items()
         }
 
+    @property
+    def side_information(self) -> set[str]:
+        """The names of the systems' values that are no scores of their own."""
+        return {
+            name for key, names in self.system_scores.items() if not self.systems[key].is_evidence for name in names
+        }
+
     def empty_scores(self, trials: int, systems: bool = True) -> dict[str, np.ndarray]:
         """Room for every fusion's scores, and for the systems' unless they are left out."""
         shapes: dict[str, Any] = (

@@ -45,12 +45,13 @@ def with_copies(
 ) -> tuple[DataSet, dict[str, Augmentation]]:
     """Train with each usable utterance cut into so many `parts`, and each speaker again under each warp.
 
-    The noisy copies in `noisy_parts` are further utterances of their speakers, but no cohort or back end sees them.
+    The noisy copies in `noisy_parts` are further utterances of their speakers, and the warped speakers are made of
+    them where there is one.
     """
     warps = [1.0, *(warps if len(set(train.speakers.values())) < ENOUGH_SPEAKERS else ())]
     names = {(key, warp): _names(key, warp, count) for warp in warps for key, count in parts.items()}
     copies = {
-        name: Augmentation(key, warp, part, len(own))
+        name: Augmentation(key, warp, part, len(own), noisy=warp != 1 and key in noisy_parts)
         for (key, warp), own in names.items()
         for part, name in enumerate(own)
     }

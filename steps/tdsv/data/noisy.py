@@ -22,14 +22,16 @@ def noisy_train(train: DataSet, share: float) -> DataSet:
     return copied(train, {key: key for key in keys}, conditions=conditions)
 
 
-def noisy_dev(dev: DataSet, trials: Trials, conditions: int) -> tuple[DataSet, Trials]:
+def noisy_dev(dev: DataSet, trials: Trials, conditions: int) -> tuple[DataSet, Trials] | None:
     """For each condition, the genuine and sly trials among a few speakers whose takes and tests all share it.
 
     That is the case of an impostor who has the victim's phone, or stands in their room.
     """
     rng, genuine = np.random.default_rng(0), np.flatnonzero(trials.kind == GENUINE)
+    if not (conditions and len(genuine)):
+        return None
     originals, seeds, enroll, listed = {}, {}, {}, []
-    for condition in range(conditions if len(genuine) else 0):
+    for condition in range(conditions):
         test = trials.test[rng.choice(genuine)]
         rivals = rng.permutation(trials.model[(trials.test == test) & np.isin(trials.kind, (GENUINE, SLY))])
         models = list({dev.speaker_of(trials.models[i]): i for i in rivals}.values())[:SPEAKERS_A_CONDITION]
@@ -43,12 +45,14 @@ def noisy_dev(dev: DataSet, trials: Trials, conditions: int) -> tuple[DataSet, T
             for original in key, *dev.enroll[model]:
                 originals[original + mark], seeds[original + mark] = original, condition
             listed.append((model + mark, key + mark, trials.kind[row]))
-    *sides, kinds = zip(*listed, strict=True) if listed else ((), (), ())
+    *sides, kinds = zip(*listed, strict=True)
     (model_names, model), (test_names, test) = (np.unique(side, return_inverse=True) for side in sides)
     made = Trials(
         model_names.tolist(), test_names.tolist(), model.astype("i4"), test.astype("i4"), np.array(kinds, "i1")
     )
-    return copied(dev, dict(sorted(originals.items())), conditions=seeds, enroll=enroll, tests=made.tests), made
+    # With `pairs`, a speaker's models in different conditions do not learn from one another.
+    changes = {"conditions": seeds, "enroll": enroll, "tests": made.tests, "pairs": True}
+    return copied(dev, dict(sorted(originals.items())), **changes), made
 
 
 def copied(data: DataSet, originals: Mapping[str, str], **changes: Any) -> DataSet:

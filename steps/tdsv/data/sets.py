@@ -24,7 +24,7 @@ class DataSet:
     enroll: dict[str, Words]  # by model
     tests: list[str]
     unreadable: dict[str, str]  # the reason
-    pairs: bool = False  # the trials pair utterances, so each model is one utterance
+    pairs: bool = False  # each model stands alone, as where the trials pair utterances
     conditions: dict[str, int] = field(default_factory=dict)  # seeds of the edits that stage 1 makes to its audio
 
     def speaker_of(self, model: str) -> str:

@@ -149,7 +149,7 @@ class Targets:
             return [*scores, *self._inputs("vad", name), paths.trials(name)]
 
         parts, models = ("fusions", *self._used("vad")), tuple(map(paths.FUSIONS.format, ("general", "one-phrase")))
-        learned_from = tuple(file for name in self.sets.calibration for file in inputs(name))
+        learned_from = tuple(file for name in self.sets.with_trials if name != "eval" for file in inputs(name))
         yield Target((*models, paths.MEASURED), parts, learned_from)
         for name in self.sets.evaluated:
             files = paths.score_lines(name), *(paths.scores(name, fusion) for fusion in self.run["fusions"])

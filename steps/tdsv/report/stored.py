@@ -23,7 +23,8 @@ class StoredScores(Mapping[str, np.ndarray]):
     name: str
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*self.exp.run["system_scores"], *self.exp.run["fusions"]])
+        names = *self.exp.run["system_scores"], *self.exp.run["fusions"]
+        return (name for name in names if name not in self.exp.settings.side_information)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

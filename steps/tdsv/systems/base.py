@@ -49,6 +49,7 @@ class System(ABC):
 
     normalise: bool = True
     stores_factors: ClassVar[bool] = True  # false where `extract` is quicker than reading its result back
+    is_evidence: ClassVar[bool] = True  # false where its values only inform a fusion, and get no error rates
 
     @property
     def variants(self) -> tuple[str, ...]:
