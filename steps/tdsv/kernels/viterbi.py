@@ -53,6 +53,22 @@ def free_path(loglikes: np.ndarray, jump_cost: float) -> np.ndarray:
 
 
 @kernel
+def best_string_score(loglikes: np.ndarray, size: int, word_cost: float) -> float:
+    """The best score of any words in any order. loglikes is (frames, states): the gap, then `size` states a word."""
+    best = np.full(loglikes.shape[1], -np.inf)
+    best[0] = ended = 0.0  # the best score at which a word may start
+    for row in loglikes:
+        entry, best[0] = ended - word_cost, ended + row[0]
+        ended = best[0]
+        for first in range(1, len(best), size):
+            for s in range(first + size - 1, first, -1):
+                best[s] = max(best[s], best[s - 1]) + row[s]
+            best[first] = max(best[first], entry) + row[first]
+            ended = max(ended, best[first + size - 1])
+    return ended
+
+
+@kernel
 def best_scores(loglikes: np.ndarray, first: int, bounds: np.ndarray) -> np.ndarray:
     """The score (utterances, models) of the best path through the states from `first` on.
 
