@@ -27,9 +27,10 @@ class TrialView:
         """Whether each trial's test and enrolment can both be used."""
         part = view(self.exp, self.name)
         models, tests = set(part.models), set(part.tests)
-        good_models = np.array([model in models for model in self.trials.models])
+        good_models = np.array([model in models for model in self.trials.models], bool)
         return (
-            good_models[self.trials.model] & np.array([test in tests for test in self.trials.tests])[self.trials.test]
+            good_models[self.trials.model]
+            & np.array([test in tests for test in self.trials.tests], bool)[self.trials.test]
         )
 
     def read(self, scp: str, stage: int) -> np.ndarray:
