@@ -20,7 +20,7 @@ MAX_ROWS = 250  # in one pass, which bounds its memory
 SOUND_COLUMNS = 128
 SOUND, VOICE = np.s_[:, :SOUND_COLUMNS], np.s_[:, SOUND_COLUMNS:]
 # The encoder has a VAD of its own, so that changing the run's does not mean encoding everything again.
-VAD, VAD_CEPSTRA = ForegroundVad(margin_ms=30), Cepstra(kind="mfcc", cepstra=14, high_hz=-100)
+VAD, VAD_CEPSTRA = ForegroundVad(margin_ms=30), Cepstra(kind="mfcc", cepstra=14, high_hz=3900)
 
 
 @dataclass(frozen=True)
