@@ -8,11 +8,11 @@ import numpy as np
 
 from tdsv.frontend.envelope import envelopes, lifter
 from tdsv.frontend.quality import LOUD_RANGE, SHAPE_BANDS, skew, variety
-from tdsv.frontend.vad import DECIBEL, EnergyVad, audible, quantile, spread
+from tdsv.frontend.vad import DECIBEL, EnergyVad, quantile, spread
 from tdsv.parts import MAIN, setting
 
 # Lengths are in frames. A sound that only a short pause sets apart may well be a syllable, so more proof is needed.
-LONG_PAUSE, MAX_TONALITY = 28, 3.8  # about one word in 200 is more tonal
+LONG_PAUSE, MAX_TONALITY = 28, 4.1  # a word gives about 2.4, and a chime about 6
 SHORT_PAUSE, SURE_TONALITY = 8, 4.8
 TONALITY_LEAD = 0.6  # over the recording's least tonal speech, since a high voice is tonal throughout
 STILLNESS_WEIGHT = 0.46
@@ -37,9 +37,7 @@ class ForegroundVad(EnergyVad):
         other = _other_sounds(raw, voiced, SHORT_PAUSE, _tonality, SURE_TONALITY)
         other |= _other_sounds(raw, voiced & ~other, LONG_PAUSE, _tonality_or_noise, MAX_TONALITY)
         if other.any():  # a loud one has raised the threshold, so look again without it
-            muted = raw.copy()
-            muted[other, 0] = quantile(raw[audible(raw), 0], 0.05)
-            voiced = (voiced | super().voiced(muted)) & ~other
+            voiced[other], voiced[~other] = False, super().voiced(raw[~other])
         return self._without_background(raw[:, 0], voiced)
 
     def _without_background(self, energy: np.ndarray, voiced: np.ndarray) -> np.ndarray:

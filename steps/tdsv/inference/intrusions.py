@@ -22,7 +22,7 @@ EDGE = 1000  # frames at each end of a take's speech that are searched, so that 
 PAUSE, MIN_PART, MAX_PAUSES = 25, 10, 4  # the first two in frames
 # The log-likelihood ratio that a take's two parts are one voice. A lone take cannot be searched for a played
 # sound, so it must prove this; among several it is enough that nothing disproves it.
-MIN_VOICE_ALONE, MIN_VOICE = 2.0, -1.2
+MIN_VOICE_ALONE, MIN_VOICE = 3.5, -1.2
 
 
 def intrusion(model: Model, takes: Sequence[Utterance], gender: str) -> str | None:
