@@ -21,7 +21,7 @@ def degraded(samples: np.ndarray, rate: int, condition: int) -> np.ndarray:
     if microphone:
         spectrum *= _colour(rng, hertz, 6) * _band(hertz, rng.uniform(50, 400), rng.uniform(0.3, 0.6) * rate)
     if room:
-        spectrum *= np.fft.rfft(_room(rng, rate), size)
+        spectrum *= np.fft.rfft(room_response(rng, rate), size)
     if noise:
         added = np.fft.rfft(_noise(rng, own, hertz, rate).astype(np.float32))
         share = np.linalg.norm(spectrum) / np.linalg.norm(added) * np.sqrt(size / len(samples))
@@ -47,7 +47,7 @@ def _band(hertz: np.ndarray, low: float, high: float) -> np.ndarray:
     return ((1 + (low / hertz) ** 4) * (1 + (hertz / high) ** 12)) ** -0.5
 
 
-def _room(rng: np.random.Generator, rate: int) -> np.ndarray:
+def room_response(rng: np.random.Generator, rate: int) -> np.ndarray:
     seconds = np.arange(int(TAIL_SECONDS * rate)) / rate
     response = rng.standard_normal(len(seconds)) * 1000 ** (-seconds / rng.uniform(0.1, 0.6)) * (seconds > 0.003)
     response *= rng.uniform(0.1, 0.7) / np.linalg.norm(response)

@@ -11,7 +11,6 @@ from tdsv.data.sets import DataSet
 
 MAX_TRAIN_COPIES = 2000
 FIRST_TRAIN_CONDITION = 1_000_000  # so that none is one of dev's
-SPEAKERS_A_CONDITION, TESTS_A_SPEAKER = 5, 2
 
 
 def noisy_train(train: DataSet, share: float) -> DataSet:
@@ -22,8 +21,10 @@ def noisy_train(train: DataSet, share: float) -> DataSet:
     return copied(train, {key: key for key in keys}, conditions=conditions)
 
 
-def noisy_dev(dev: DataSet, trials: Trials, conditions: int) -> tuple[DataSet, Trials] | None:
-    """For each condition, the genuine and sly trials among a few speakers whose takes and tests all share it.
+def noisy_dev(
+    dev: DataSet, trials: Trials, conditions: int, speakers: int = 5, tests: int = 2
+) -> tuple[DataSet, Trials] | None:
+    """For each condition, the genuine and sly trials among so many `speakers`, whose takes and `tests` all share it.
 
     That is the case of an impostor who has the victim's phone, or stands in their room.
     """
@@ -34,8 +35,8 @@ def noisy_dev(dev: DataSet, trials: Trials, conditions: int) -> tuple[DataSet, T
     for condition in range(conditions):
         test = trials.test[rng.choice(genuine)]
         rivals = rng.permutation(trials.model[(trials.test == test) & np.isin(trials.kind, (GENUINE, SLY))])
-        models = list({dev.speaker_of(trials.models[i]): i for i in rivals}.values())[:SPEAKERS_A_CONDITION]
-        own = [rng.permutation(trials.test[genuine[trials.model[genuine] == i]])[:TESTS_A_SPEAKER] for i in models]
+        models = list({dev.speaker_of(trials.models[i]): i for i in rivals}.values())[:speakers]
+        own = [rng.permutation(trials.test[genuine[trials.model[genuine] == i]])[:tests] for i in models]
         rows = np.flatnonzero(np.isin(trials.model, models))
         rows = rows[np.isin(trials.test[rows], np.concatenate(own)) & np.isin(trials.kind[rows], (GENUINE, SLY))]
         mark = f"~{condition}"

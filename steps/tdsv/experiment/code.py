@@ -37,7 +37,7 @@ def _used_by(file: Path) -> list[Path]:
     if file.suffix != ".py" or not file.is_file():
         return []
     folders = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)), str(file.parent)]
-    used = [*file.parent.glob("*.html"), *file.parent.glob("*.css")] if file.is_relative_to(LIBRARY) else []
+    used = [*file.parent.glob("*.jinja"), *file.parent.glob("*.css")] if file.is_relative_to(LIBRARY) else []
     for indent, package, names in IMPORT.findall(file.read_text("utf-8", "replace")):
         if indent and file == LOADS_PARTS:
             continue

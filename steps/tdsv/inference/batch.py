@@ -1,6 +1,6 @@
 """Enrol and score a whole data directory with an exported model, in jobs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,6 +31,7 @@ class BatchScorer:
 
     path: Path
     skip_unreadable: bool = False
+    edit: Callable[[np.ndarray, int], np.ndarray] = lambda samples, rate: samples  # applied to all audio
 
     @property
     def model(self) -> Model:
@@ -103,7 +104,9 @@ class BatchScorer:
         model, usable, reasons, unreadable = self.model, {}, {}, []
         sources = dict.fromkeys(source for source, _ in recordings.values())
         features = {
-            source: samples if isinstance(samples, TdsvError) else model.cepstra(samples)
+            source: samples
+            if isinstance(samples, TdsvError)
+            else model.cepstra(self.edit(samples, model.settings.audio.rate))
             for source, samples in zip(sources, read_many(sources, model.settings.audio.rate), strict=True)
         }
         for key, (source, words) in recordings.items():

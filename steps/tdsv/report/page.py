@@ -17,6 +17,7 @@ from tdsv.core.trials import CLASSES, GENUINE, NONTARGET
 from tdsv.errors import TdsvError
 from tdsv.io.files import written_whole
 from tdsv.io.results import read_tsv
+from tdsv.report.conditions import ConditionRates
 from tdsv.report.pictures import MAX_PLOTTED, class_pictures, detection_pictures
 from tdsv.report.scored_set import ScoredSet, SetOverview
 from tdsv.report.summary import GENDERS, blind_spots, main_set, where
@@ -35,6 +36,7 @@ def write_report(
     vocabulary: Sequence[str] = (),
     draw_alignment: Callable[[str, str], bytes] | None = None,
     no_model: str | None = None,
+    conditions: Sequence[ConditionRates] = (),
 ) -> None:
     """Write report.html and report/*.png beside the tables that `write_results` left in the folder.
 
@@ -74,6 +76,7 @@ def write_report(
         classed=classed,
         threshold=threshold,
         no_model=no_model,
+        conditions=conditions,
         overviews=overviews,
         vocabulary=vocabulary,
         left_out=left_out,
