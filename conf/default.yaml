@@ -19,10 +19,12 @@ digits:
     mel: {kind: plp, bands: 40, cepstra: 22, high_hz: -100, deltas: 1, normalise: none}
     linear: {kind: plp, scale: linear, bands: 64, cepstra: 18, high_hz: -100, deltas: 1, normalise: none}
     lfcc: {kind: mfcc, scale: linear, bands: 40, cepstra: 24, high_hz: -100, deltas: 1, normalise: none}
+  # Other sounds count toward these seconds, and it is the prompt check that rejects extra words.
+  speech: {most_seconds_a_word: 5}
   ubm: {components: 64}  # for systems that you add: those below use the alignment
   protocol: {wrong_prompts: true, warps: [0.9, 1.1]}
   alignments:
-    forced: {type: word-hmm, states: 8, gaussians: 4, iterations: 2}
+    forced: {type: word-hmm, states: 8, gaussians: 4, iterations: 2, garbage: {jump_cost: 60, inner_cost: 3}}
   statistics:
     mel: {type: whitened, frontend: mel, posteriors: {type: senones, gaussians: 4, iterations: 2}}
     linear: {type: whitened, frontend: linear}
@@ -32,7 +34,14 @@ digits:
     z-linear: {<<: *z, statistics: linear}
     z-lfcc: {<<: *z, statistics: lfcc}
     quality: {type: quality}
-    prompt: {type: prompt}
+    prompt:
+      type: prompt
+      relevance: 8
+      max_norm: 1.4
+      prosody: {state_weight: 4, word_weight: 160, level_weight: 85}
+      insertion_cost: 160
+      omission_bonus: -100  # prosody tells of a word that was squeezed in, and the garbage model can hide a true one
+      max_insertions: 4
   score_norm: {kind: II, most_tests: 600}
   fusions:
     voice: {inputs: [z-mel, z-linear, z-lfcc], against: [sly], shrinkage: 0.05}
