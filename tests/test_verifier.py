@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import mode
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,12 +47,12 @@ def case(default_run):
     return lambda task: made.get(task) or made.setdefault(task, make(task))
 
 
-def command(*arguments, without=()):
+def command(*arguments, without=(), stdin=subprocess.DEVNULL):
     """The tdsv command, as if the modules in `without` were not installed."""
     code = f"import sys; sys.modules.update(dict.fromkeys({without!r})); from tdsv.cli import main; main()"
     environment = os.environ | {"PYTHONPATH": str(Path(tdsv.__file__).parents[1])}
     done = subprocess.run(
-        [sys.executable, "-c", code, *map(str, arguments)], env=environment, capture_output=True, text=True
+        [sys.executable, "-c", code, *map(str, arguments)], env=environment, stdin=stdin, capture_output=True, text=True
     )
     assert "Traceback" not in done.stderr, done.stderr
     return done
@@ -98,7 +99,10 @@ def test_the_command_enrols_accepts_and_rejects_without_kaldiio(case, task, tmp_
     ]
     accepted, rejected = command(*verify, without=("kaldiio",)), command(*verify, "--threshold", 1000)
     decision = json.loads(accepted.stdout)
-    assert list(decision) == ["accepted", "score", "threshold", "voice", "text", "class", "reason"]
+    assert list(decision) == [
+        *("accepted", "score", "threshold", "voice", "text", "class", "reason"),
+        *("code", "snr", "clipping", "speech_seconds"),
+    ]
     assert (accepted.returncode, decision["accepted"], decision["class"]) == (0, True, "genuine")
     assert (rejected.returncode, json.loads(rejected.stdout)["accepted"]) == (1, False)
     assert command("verify", model, tmp_path / "none", it.wav[it.test]).returncode == 2
@@ -111,7 +115,7 @@ def test_a_replay_under_another_prompt_is_playback(case):
     for prompt in [*said[:2], other, *said[3:]], said[::-1], said[1:], [*said, other], [*said[:2], other, *said[2:]]:
         decision = it.verifier.verify(it.speaker, it.wav[it.test], " ".join(prompt))
         assert not decision and decision.text < 0, prompt
-    assert it.verifier.verify(it.speaker, it.wav[it.test], " ".join([other, *said[1:]])).kind == "playback"
+    assert it.verifier.verify(it.speaker, it.wav[it.test], " ".join([other, *said[1:]])).code == "wrong-text"
 
 
 def test_a_long_replay_passes_no_prompt(case):
@@ -124,7 +128,7 @@ def test_a_long_replay_passes_no_prompt(case):
                 it.speaker, replay, " ".join(rng.choice(it.verifier.vocabulary, 5)), rate=8000
             )
             assert decision.score < -2
-    assert "too much speech" in decision.reason
+    assert decision.code == "too-long"
 
 
 def test_digits_need_a_known_prompt(case):
@@ -148,11 +152,13 @@ def test_what_is_not_speech_is_rejected_at_any_threshold(case, task):
         tone,
         noise * gate + 0.01 * noise,
         speech[loudest - 400 : loudest + 400],
+        np.pad(speech[loudest - 400 : loudest + 400], 4000) + 0.001 * noise[:8800],
         np.append(speech, np.nan),
     )
-    for sound in sounds:
+    for sound, code in zip(sounds, [*["no-speech"] * 5, "too-short", "bad-audio"], strict=True):
         decision = it.verifier.verify(it.speaker, sound, it.prompt, rate=8000, threshold=-100)
-        assert (decision.accepted, decision.score) == (False, -20) and decision.reason
+        assert (decision.accepted, decision.score, decision.code) == (False, -20, code) and decision.reason
+        json.dumps(vars(decision), allow_nan=False)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -160,7 +166,7 @@ def test_impostors_of_the_other_gender_are_rejected(case, task):
     it = case(task)
     others = [key for key in it.wav if it.genders[it.speakers[key]] != it.genders[it.owner]]
     decisions = [it.verifier.verify(it.speaker, it.wav[key], it.text[key] if it.prompt else None) for key in others]
-    assert decisions and not any(decisions)
+    assert not any(decisions) and mode(decision.code for decision in decisions) == "wrong-voice"
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -185,13 +191,14 @@ def test_enrolment_names_the_take_that_it_refuses(case, tmp_path):
         takes[0] for takes in it.enroll.values() if it.genders[it.speakers[takes[0]]] != it.genders[it.owner]
     )
     faults = [
-        (tmp_path / "silent.wav", it.texts[2], "digital silence"),
-        (it.takes[2], it.texts[2][::-1], "does not say its text"),
-        (it.wav[stranger], it.text[stranger], "not the voice"),
+        (tmp_path / "silent.wav", it.texts[2], "digital silence", "no-speech"),
+        (it.takes[2], it.texts[2][::-1], "does not say its text", "wrong-text"),
+        (it.wav[stranger], it.text[stranger], "not the voice", "wrong-voice"),
     ]
-    for take, text, cause in faults:
-        with pytest.raises(TdsvError, match=f"{Path(take).name}: .*{cause}"):
+    for take, text, cause, code in faults:
+        with pytest.raises(TdsvError, match=f"{Path(take).name}: .*{cause}") as refusal:
             it.verifier.enroll([*it.takes[:2], take], [*it.texts[:2], text])
+        assert refusal.value.code == code
     with pytest.raises(TdsvError, match="no take says"):
         it.verifier.enroll([it.wav[it.test]], [it.prompt])
     with pytest.raises(TdsvError, match="one text for each"):

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 from tdsv.errors import TdsvError
 
 if TYPE_CHECKING:
-    from tdsv.inference.verifier import Decision, Speaker, Verifier
+    from tdsv.inference.decision import Decision
+    from tdsv.inference.speaker import Speaker
+    from tdsv.inference.verifier import Verifier
 
 __version__ = "0.3.0"
 __all__ = ["Decision", "Speaker", "TdsvError", "Verifier"]

@@ -6,6 +6,7 @@ import sys
 import traceback
 from argparse import Namespace
 from pathlib import Path
+from typing import BinaryIO
 
 from tdsv import __version__
 from tdsv.errors import TdsvError, plain_errors
@@ -14,6 +15,7 @@ from tdsv.io.files import locked
 from tdsv.parallel.children import collect_seldom
 
 ACCEPTED, REJECTED, ERROR = range(3)
+STDIN = "-"
 
 
 def main() -> None:
@@ -37,18 +39,22 @@ def _parser() -> Parser:
         command.set_defaults(run=run)
         command.add_argument("path", type=Path, metavar="DIR" if run is init else "MODEL")
         if run in (enroll, verify):
-            command.add_argument("speaker", type=Path, metavar="SPEAKER_FILE")
-            command.add_argument("audio", nargs="+" if run is enroll else None, metavar="AUDIO")
+            command.add_argument("speaker", metavar="SPEAKER_FILE")
+            command.add_argument(
+                "audio", nargs="+" if run is enroll else None, metavar="AUDIO", help="a file, or - for standard input"
+            )
             command.add_argument("--phrase", metavar="NAME", help="one of several pass-phrases in the speaker file")
             command.add_argument("--channel", type=int, metavar="N", help="from 0: for audio whose channels differ")
+    parsers[prompt].add_argument("--length", type=int, metavar="N", help="in words (default: as in dev's tests)")
     add = parsers[enroll].add_argument
     add("--text", action="append", default=[], help="for digits: what a recording says; one for each, in order")
     add("--gender", choices=["m", "f"], help="default: the likelier one, where the model is by gender")
     add("--overwrite", action="store_true", help="replace the speaker file, or with --phrase that phrase alone")
+    add("--json", action="store_true", help="print enrolled, and a refusal's reason and code")
     add = parsers[verify].add_argument
     add("--prompt", help="for digits: what the user was asked to say")
     add("--threshold", type=float, help="on the log-likelihood ratio (default: the model's)")
-    add("--json", action="store_true", help="print accepted, score, threshold, voice, text, class and reason")
+    add("--json", action="store_true", help="print the whole decision, with its scores, reason and code")
     return parser
 
 
@@ -76,14 +82,28 @@ def prompt(arguments: Namespace) -> None:
     """Print a fresh random prompt."""
     from tdsv.inference.verifier import Verifier
 
-    print(Verifier(arguments.path).prompt())
+    print(Verifier(arguments.path).prompt(arguments.length))
 
 
 def enroll(arguments: Namespace) -> None:
     """Enrol a speaker from recordings, or add a pass-phrase to a speaker file."""
+    try:
+        _enroll(arguments)
+    except TdsvError as error:
+        if arguments.json:
+            print(json.dumps({"enrolled": False, "reason": str(error), "code": error.code}))
+        raise
+    done = f"enrolled {arguments.speaker} from {len(arguments.audio)} recordings"
+    print(json.dumps({"enrolled": True, "reason": None, "code": None}) if arguments.json else done)
+
+
+def _enroll(arguments: Namespace) -> None:
     from tdsv.inference.verifier import DEFAULT_PHRASE, Speaker, Verifier
 
-    path, verifier = arguments.speaker, Verifier(arguments.path, arguments.channel)
+    path, verifier = Path(arguments.speaker), Verifier(arguments.path, arguments.channel)
+    if arguments.speaker == STDIN:
+        raise TdsvError("-: enrolment writes the speaker file, so it needs a name")
+    takes = _inputs(*arguments.audio)
     with locked(path):  # or two commands that add a phrase would each write the file without the other's
         exists = os.path.lexists(path)
         stored = Speaker.load(path) if exists else None  # so that a recording named by mistake is never replaced
@@ -91,23 +111,31 @@ def enroll(arguments: Namespace) -> None:
         if exists and not arguments.overwrite and (earlier is None or arguments.phrase in earlier.phrases):
             raise TdsvError(f"{path}: {'holds that phrase' if earlier else 'exists'} already; --overwrite replaces it")
         options = {"gender": arguments.gender, "phrase": arguments.phrase or DEFAULT_PHRASE, "speaker": earlier}
-        verifier.enroll(arguments.audio, arguments.text, **options).save(path, overwrite=exists)
-    print(f"enrolled {path} from {len(arguments.audio)} recordings")
+        verifier.enroll(takes, arguments.text, **options).save(path, overwrite=exists)
 
 
 def verify(arguments: Namespace) -> int:
     """Verify a recording. Exits 0 to accept, 1 to reject, and 2 on an error."""
     from tdsv.inference.verifier import Speaker, Verifier
 
-    verifier, speaker = Verifier(arguments.path, arguments.channel), Speaker.load(arguments.speaker)
+    verifier, (stored, audio) = Verifier(arguments.path, arguments.channel), _inputs(arguments.speaker, arguments.audio)
+    speaker = Speaker.load(stored) if isinstance(stored, str) else Speaker.from_bytes(stored.read())
     options = {"phrase": arguments.phrase, "threshold": arguments.threshold}
-    decision = verifier.verify(speaker, arguments.audio, arguments.prompt, **options)
+    decision = verifier.verify(speaker, audio, arguments.prompt, **options)
     if arguments.json:
         print(json.dumps({"class" if name == "kind" else name: value for name, value in vars(decision).items()}))
     else:
         verdict = "accepted" if decision.accepted else f"rejected: {decision.reason}"
         print(f"{verdict} (score {decision.score:.2f}, threshold {decision.threshold:.2f})")
     return ACCEPTED if decision.accepted else REJECTED
+
+
+def _inputs(*names: str) -> list[str | BinaryIO]:
+    if names.count(STDIN) > 1:
+        raise TdsvError("-: standard input holds only one file; give the others by name")
+    if STDIN in names and (sys.stdin is None or sys.stdin.isatty()):
+        raise TdsvError("-: nothing is piped to standard input")
+    return [sys.stdin.buffer if name == STDIN else name for name in names]
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 
 from tdsv.config.building import build, plain
 from tdsv.core.utterance import MAIN
-from tdsv.errors import TdsvError
+from tdsv.errors import Reason, TdsvError
 from tdsv.parts import setting
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class AudioSettings:
     rate: int = setting(8000, 8000, 48000)
     channel: int | None = setting(None, 0, 63)  # counted from 0
     skip_unreadable: bool = False
+    declip: bool = False  # restore the peaks of clipped recordings
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class SpeechSettings:
     least_seconds: float = setting(0.2, 0)  # of voiced frames, below which audio is unusable
     most_seconds_a_word: float = setting(2.0, 0.1)  # digits: a recording that says far more is no answer to its prompt
     wideband: bool = False  # telephone audio is unusable; if train or dev is such audio, the run takes 8 kHz instead
+    check_text: bool = False  # digits: leave out of train what does not say its text
 
 
 @dataclass(frozen=True)
@@ -219,14 +221,14 @@ class Settings:
     def pools_phrases(self) -> bool:
         return self.task == "passphrase" and self.protocol.pool_phrases
 
-    def misfit(self, voiced: int, words: int) -> str | None:
+    def misfit(self, voiced: int, words: int) -> Reason | None:
         """The reason, if so many voiced frames are too few for an aligner or a system, or too many for the words."""
         by_word = [words * aligner.states for aligner in self.alignments.values()]
         needed = max([*by_word, *(system.min_frames for system in self.systems.values())])
         if voiced < needed:
-            return f"too little speech for the text: {voiced} frames, where {needed} are needed"
+            return Reason(f"too little speech for the text: {voiced} frames, where {needed} are needed", "too-short")
         if words and voiced > 100 * self.speech.most_seconds_a_word * (words + 1):
-            return f"too much speech for the text: {voiced / 100:.1f} s for {words} words"
+            return Reason(f"too much speech for the text: {voiced / 100:.1f} s for {words} words", "too-long")
         return None
 
     def _build(self, hint: Any, name: str) -> Any:

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from tdsv.errors import Reason
 from tdsv.frontend.bandwidth import is_narrowband
 from tdsv.frontend.envelope import lifter
 from tdsv.frontend.vad import DECIBEL, FRAMES_PER_SECOND, audible, quantile, spread
@@ -15,6 +16,7 @@ MIN_VARIETY = 1.15  # noise and steady tones give about 1; speech about 6, and t
 HELD_VARIETY = 8.0  # a series of held tones gives more; so does some speech
 MAX_SKEW = 1.0  # most tones give 1 to 2; speech gives about 0
 SHAPE_BANDS = 23
+SYLLABLE, NOISE_SWELL = 10, 4 * DECIBEL  # the level of steady noise varies less, when averaged over so many frames
 
 
 def speech_seconds(voiced: np.ndarray) -> float:
@@ -22,23 +24,33 @@ def speech_seconds(voiced: np.ndarray) -> float:
     return int(np.count_nonzero(voiced)) / FRAMES_PER_SECOND
 
 
-def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float, wideband: bool = False) -> str | None:
+def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float, wideband: bool = False) -> Reason | None:
     """Why the recording can be neither enrolled nor scored, or None if it can."""
     heard = audible(raw)
     if not (np.isfinite(raw[:, 0]).all() and np.isfinite(raw[heard]).all()):
-        return "the audio or its features hold values that are not finite"
+        return Reason("the audio or its features hold values that are not finite", "bad-audio")
     if not heard.any():
-        return "the audio is digital silence" if len(raw) else "the audio is shorter than one frame"
+        return Reason(
+            "the audio is digital silence" if len(raw) else "the audio is shorter than one frame", "no-speech"
+        )
     speech = heard & np.asarray(voiced, bool)
     if not speech.any():
-        return "no speech was found"
+        return Reason("no speech was found", "too-noisy" if _swells(raw[heard, 0]) else "no-speech")
     if speech_seconds(speech) < least_seconds:
-        return f"too little speech: {speech_seconds(speech):.2f} s, where {least_seconds:g} s is needed"
+        return Reason(
+            f"too little speech: {speech_seconds(speech):.2f} s, where {least_seconds:g} s is needed", "too-short"
+        )
     if reason := _not_speech(raw, speech):
-        return reason
+        return Reason(reason, "no-speech")
     if wideband and is_narrowband(raw[speech]):
-        return "the audio holds only the telephone band, and the model is for wideband speech"
+        return Reason("the audio holds only the telephone band, and the model is for wideband speech", "bad-audio")
     return None
+
+
+def _swells(energy: np.ndarray) -> bool:
+    """Whether the level rises and falls, as it does where noise drowns someone who speaks."""
+    levels = np.convolve(energy, np.ones(SYLLABLE) / SYLLABLE, "valid")
+    return quantile(levels, 0.9) - quantile(levels, 0.1) > NOISE_SWELL
 
 
 def _not_speech(raw: np.ndarray, speech: np.ndarray) -> str | None:

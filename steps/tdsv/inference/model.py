@@ -13,6 +13,7 @@ from tdsv.config.settings import Settings
 from tdsv.core.trial_blocks import MAX_TESTS
 from tdsv.core.utterance import MAIN, Enrolment, Kind, Utterance, speaker_enrolments
 from tdsv.core.workload import batches, grouped
+from tdsv.errors import Reason
 from tdsv.frontend.quality import unusable
 from tdsv.inference.model_files import Cohort, ModelFiles
 from tdsv.systems.base import Enrolled, Probe
@@ -83,7 +84,7 @@ class Model:
         known |= {("cepstra", name): utterance.features(name) for name in self.settings.frontends}
         return Utterance(utterance.key, _Computed(self.settings, known), utterance.words)
 
-    def fault(self, utterance: Utterance) -> str | None:
+    def fault(self, utterance: Utterance) -> Reason | None:
         """Why the utterance can be neither enrolled nor scored, if so."""
         voiced, speech = utterance.voiced(), self.settings.speech
         reason = unusable(utterance.cepstra(), voiced, speech.least_seconds, speech.wideband)

@@ -79,14 +79,21 @@ def read_file(
 
     Messages call the audio by its path if it has one, and otherwise by `name`.
     """
+    return _at_rate(*decode_file(source, rate, channel, max_seconds, name), rate, declip)
+
+
+def decode_file(
+    source: AudioFile, min_rate: int, channel: int | None, max_seconds: float, name: str
+) -> tuple[np.ndarray, int]:
+    """One channel's samples as they were recorded, and their rate."""
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
     with (
         _open_path(name) if isinstance(source, str | os.PathLike) else _in_memory(source, name, max_seconds) as stream,
         opened(stream if stream.seekable() else _in_memory(stream, name, max_seconds), name, max_seconds) as recording,
     ):
-        _check_header(recording.frames, recording.rate, rate, max_seconds, name)
-        return _at_rate(_one_channel(recording.decode(), channel, name), recording.rate, rate, declip)
+        _check_header(recording.frames, recording.rate, min_rate, max_seconds, name)
+        return _one_channel(recording.decode(), channel, name), recording.rate
 
 
 def conform(

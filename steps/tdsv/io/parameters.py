@@ -4,6 +4,7 @@ A file names no class. What to build comes from the type annotations of the obje
 """
 
 import hashlib
+import io
 import json
 import zipfile
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import IO, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -25,18 +26,29 @@ type_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 def save(path: Path, kind: str, value: Any, permissions: int | None = None) -> None:
     """Write dataclasses, dicts, sequences, arrays and JSON's values. `kind` says what the file is."""
+    with written_whole(path, "wb", permissions) as stream:
+        _write(stream, kind, value)
+
+
+def to_bytes(kind: str, value: Any) -> bytes:
+    """What `save` would write."""
+    _write(stream := io.BytesIO(), kind, value)
+    return stream.getvalue()
+
+
+def _write(stream: IO[bytes], kind: str, value: Any) -> None:
     arrays: dict[int, tuple[str, np.ndarray]] = {}
     header = json.dumps({"format": f"tdsv {kind}", "version": FORMAT_VERSION, "tree": _tree(value, arrays)})
-    with written_whole(path, "wb", permissions) as stream, zipfile.ZipFile(stream, "w") as bundle:
+    with zipfile.ZipFile(stream, "w") as bundle:
         bundle.writestr(zipfile.ZipInfo("header.json"), header)  # undated, so equal content makes equal bytes
         for name, array in arrays.values():
             with bundle.open(zipfile.ZipInfo(name), "w", force_zip64=True) as entry:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
-def load(path: Path, kind: str, hint: Any) -> Any:
-    """Build a value of the type `hint` from the file."""
-    with _reading(path, kind) as (tree, arrays):
+def load(source: Path | bytes, kind: str, hint: Any) -> Any:
+    """Build a value of the type `hint` from a file, or from its bytes."""
+    with _reading(source, kind) as (tree, arrays):
         return _value(tree, hint, arrays)
 
 
@@ -54,9 +66,10 @@ def checksum(path: Path, kind: str, arrays_only: bool = False) -> str:
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[tuple[Any, Any]]:
+def _reading(source: Path | bytes, kind: str) -> Iterator[tuple[Any, Any]]:
+    path = f"the stored {kind}" if isinstance(source, bytes) else source
     try:
-        with zipfile.ZipFile(path) as bundle:
+        with zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source) as bundle:
             header = json.loads(bundle.read("header.json"))
             if header["format"] != f"tdsv {kind}":
                 raise TdsvError(f"{path}: is a {header['format']} file, where a tdsv {kind} file is needed")
