@@ -3,15 +3,20 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from recipes import PAPER, Recipe, all_scores, assert_close, copy_tables, sets, stages_run, with_hook
+from recipes import PAPER, Recipe, all_scores, assert_close, copy_tables, sets, sleeping, stages_run, times, with_hook
+from tdsv.experiment.ledger import MARGIN_SECONDS, Ledger
+from tdsv.experiment.migration import migrate
+from wrappers import sleeper_pid
 
 NOTES = "notes.txt", "sets/why.txt", "feats/dev/xvector.npy", "ubm/log/diary.txt", "scores/final/plot.csv"
-NOTES += "report/figure.png", "model/ann.speaker", "model/ann.npz", "stamps/.env"
+NOTES += "report/figure.png", "model/ann.speaker", "model/ann.npz", "stamps/.env", "feats/dev/feats.backup.ark"
 
 
 @pytest.fixture
@@ -46,6 +51,56 @@ def test_data_in_a_folder_that_runs_write_to_is_refused(recipe, corpus, tmp_path
     data = copy_tables(corpus("digits"), tmp_path / "sets")
     assert "holds the data" in recipe.refuses("--data", data, "--exp", tmp_path, "--stage", 0)
     assert (data / "train/wav.scp").exists()
+
+
+def test_files_supplied_after_a_kill_are_the_users(recipe, run, tmp_path):
+    data, exp = with_hook(run.data, tmp_path / "data"), tmp_path / "exp"
+    command = ["--data", data, *run.options[2:], "--exp", exp, "--stop-stage", 1]
+    with recipe.started(*command, HOOK=sleeping(tmp_path)) as process:
+        sleeper_pid(tmp_path, 1)
+        os.killpg(process.pid, signal.SIGKILL)
+    write(exp, ["feats/dev/feats.1.ark"])
+    shutil.copyfile(run.exp / "feats/dev/feats.scp", exp / "feats/dev/feats.scp")
+    for name in "feats.1.ark", "feats.scp":
+        os.utime(exp / "feats/dev" / name, (later := time.time() + 2 * MARGIN_SECONDS, later))
+    assert "keeping your feats/dev/feats.scp" in recipe(*command)
+    assert (exp / "feats/dev/feats.1.ark").read_text() == "mine"
+
+
+def test_a_linked_folder_is_written_to_only_while_it_is_this_runs_alone(recipe, run, tmp_path):
+    disk, borrower, copy = tmp_path / "large disk", tmp_path / "borrower", tmp_path / "copy"
+    shutil.move(run.exp / "feats", disk)
+    (run.exp / "feats").symlink_to(disk)
+    recipe("--exp", run.exp, "--stage", 1, "--stop-stage", 1)
+    before = {path: time for path, time in times(disk).items() if path.suffix != ".log"}
+    borrower.mkdir()
+    (borrower / "feats").symlink_to(disk)
+    assert "keeping your feats/train" in recipe(*run.options, "--exp", borrower, "--stop-stage", 1)
+    assert "behind the link" in recipe.refuses("--exp", borrower, "--stage", 1)
+    shutil.copytree(run.exp, copy, symlinks=True)
+    assert "behind the link" in recipe.refuses("--exp", copy, "--stage", 0)
+    assert before.items() <= times(disk).items()
+
+
+def test_an_edited_model_hides_no_change_and_no_loss(recipe, run):
+    with open(run.exp / "model/model.json", "a") as stream:
+        stream.write("\n")
+    (run.exp / "scores/eval.txt").rename(run.exp / "away")
+    (run.exp / "scores/eval.txt").write_text((run.exp / "away").read_text() + "\n")
+    assert "its stage ran with other data (scores/eval.txt)" in recipe.refuses(*run.command)
+    (run.exp / "away").rename(run.exp / "scores/eval.txt")
+    (run.exp / "results.tsv").unlink()
+    assert "its stage lacks its output results.tsv" in recipe.refuses(*run.command)
+
+
+def test_a_users_scores_in_an_earlier_versions_scoring_are_not_taken_for_its_own(tmp_path):
+    write(tmp_path, names := ["scores/final/eval.scp", "scores/eval.txt", "scores/mine/eval.scp"])
+    for second, name in enumerate(names):
+        os.utime(tmp_path / name, (second, second))
+    run = {"version": 1, "exp": str(tmp_path), "cmd": "", "options": {"model": "", "score": ""}}
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    migrate(tmp_path)
+    assert [Ledger(tmp_path, ".").state(name) for name in names] == ["ours", "ours", "foreign"]
 
 
 def test_a_passing_fault_leaves_the_old_model_and_no_stamp(recipe, run, tmp_path):

@@ -136,8 +136,9 @@ def test_changed_scripts_and_library_are_noticed(own_recipe, run):
     for _ in range(2):
         append("steps/fuse_scores.py")
         assert stages_run(own_recipe(*run.command, "--stop-stage", 9)) == [9]
-    append("steps/tdsv/report/page.py")
-    assert not stages_run(own_recipe(*run.command, "--stop-stage", 9))
+    own_recipe(*run.command)
+    append("steps/tdsv/report/page.html.jinja")
+    assert stages_run(own_recipe(*run.command)) == [10]
     append("steps/tdsv/backends/jdb.py")
     assert stages_run(own_recipe(*run.command, "--stop-stage", 5)) == [5]
     append("steps/tdsv/frontend/snr.py")
@@ -146,13 +147,33 @@ def test_changed_scripts_and_library_are_noticed(own_recipe, run):
 
 
 def test_a_changed_module_of_the_users_is_noticed(own_recipe, run):
-    module = own_recipe.root / "local/mine.py"
+    (module := own_recipe.root / "local/mine/__init__.py").parent.mkdir()
     module.write_text("from tdsv.backends.cosine import Cosine\nclass Mine(Cosine): ...\n")
     (own_recipe.root / "local/yours.py").write_text("from mine import Mine\nclass Yours(Mine): ...\n")
     command = [*run.command, *sets("systems.z-forced.backend=yours:Yours"), "--stop-stage", 7]
     assert [stages_run(own_recipe(*command)) for _ in range(2)] == [[7], []]
     module.write_text(module.read_text() + "# changed\n")
     assert stages_run(own_recipe(*command)) == [7]
+
+
+def test_a_swapped_step_is_redone_after_any_table_or_earlier_script(own_recipe, corpus, tmp_path):
+    data, script = copy_tables(corpus("passphrase"), tmp_path / "data"), own_recipe.root / "run.sh"
+    text = script.read_text().replace("steps/compute_vad.py", 'steps/compute_vad.py "true 1"')
+    script.write_text(text.replace("steps/train_ubm.py", "true"))
+    command = ["--data", data, "--task", "passphrase", *PAPER, "--exp", tmp_path / "exp", "--stop-stage", 2]
+    own_recipe(*command)
+    script.write_text(script.read_text().replace("true 1", "true 2"))
+    assert stages_run(own_recipe(*command)) == [1, 2]
+    (data / "train/utt2noise").write_text("\n")
+    assert stages_run(own_recipe(*command)) == [0, 1, 2]
+
+
+def test_a_variant_copies_the_archives_that_a_user_may_write_into(recipe, run, tmp_path):
+    scp = run.exp / "scores/z-forced/eval.scp"
+    write_scp(scp, write_archive(scp.with_name("mine.ark"), list(Archive(scp).items())))
+    recipe(*run.command, "--stop-stage", 8)
+    recipe("--from", run.exp, "--exp", tmp_path, "--stop-stage", 0)
+    assert (tmp_path / "scores/z-forced/mine.ark").stat().st_nlink == 1
 
 
 def test_stage_recomputes_without_the_options(recipe, run, lean_run):
@@ -230,6 +251,13 @@ def test_a_step_runs_alone(recipe, run, lean_run):
     assert not stages_run(output := recipe(*run.command)) and "keeping your" not in output
 
 
+def test_what_a_step_alone_made_with_other_settings_is_made_again(recipe, run, lean_run):
+    recipe(*run.command, *sets("score_norm.kind=I"), "--stop-stage", 7)
+    recipe.script("steps/normalise_scores.py", run.exp)
+    assert stages_run(recipe(*run.command, *sets("score_norm.kind="), "--stop-stage", 9)) == [8]
+    assert_same_scores(run.exp, lean_run("digits").exp, 0)
+
+
 @pytest.mark.parametrize("relocate", [shutil.copytree, shutil.move])
 def test_a_moved_or_copied_exp_is_refused_until_stage_0(recipe, run, tmp_path, relocate):
     exp = relocate(run.exp, tmp_path / "elsewhere")
@@ -239,3 +267,4 @@ def test_a_moved_or_copied_exp_is_refused_until_stage_0(recipe, run, tmp_path, r
     assert status and "run from --stage 0" in output
     recipe("--exp", exp, "--stage", 0, "--stop-stage", 0)
     assert "run from --stage 1" in recipe.refuses("--exp", exp, "--stage", 7)
+    assert stages_run(recipe("--exp", exp, "--stop-stage", 1)) == [1]

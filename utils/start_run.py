@@ -10,12 +10,12 @@ from pathlib import Path
 
 from tdsv.errors import plain_errors
 from tdsv.experiment import paths
+from tdsv.experiment.guards import check_unclaimed
 from tdsv.experiment.lock import locking
 from tdsv.experiment.migration import migrate
 from tdsv.experiment.options import parse_run_options
 from tdsv.experiment.plan import plan_training, plan_with_model, preparation, settings_in_force, suited_to_data
 from tdsv.experiment.recipe import version_warning
-from tdsv.experiment.stamps import check_unclaimed
 from tdsv.experiment.variants import share_outputs
 from tdsv.io.records import write_json
 from tdsv.parallel.children import call, end_with_parent

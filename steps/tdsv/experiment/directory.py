@@ -37,6 +37,8 @@ class Experiment:
             raise TdsvError(f"{root}: is no exp directory; ./run.sh --exp {root} --stop-stage 0 makes one")
         if run["exp"] != str(self.root):
             raise TdsvError(f"{root}: was moved or copied from {run['exp']}, where its files point; run from --stage 0")
+        if "settings" not in run:
+            raise TdsvError(f"{root}: was scored by an earlier version, which stored too little; run its --score again")
         self.run: Record = {"cwd": "."} | run
         self.map_jobs: MapJobs = in_process
         self._system: tuple[Any, Any] = None, None

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -12,9 +12,16 @@ import xxhash
 
 from tdsv.experiment import paths
 from tdsv.io.records import read_json, write_json
+from tdsv.parallel.children import started
 
 SCP_FILE = re.compile(r"^\S+[ \t]+(.+?)(?::\d+)?(?:\[[\d:,]*\])?[ \t]*$", re.MULTILINE)
-State = Literal["absent", "ours", "lost", "changed", "foreign"]  # a lost file was made, and is gone or emptied
+ONE_STAGE = "once"  # the target of all that --score or --calibrate makes
+HEARTBEAT = "stamps/heartbeat"  # touched every second while steps run, so that it shows when a killed run ended
+MARGIN_SECONDS = 5  # for a late heartbeat, and for the clocks of a cluster
+
+# A run made the file, and it is as it was (ours), gone or emptied (lost), or different (changed). Or no run made it,
+# and it exists (foreign) or does not (absent).
+State = Literal["ours", "lost", "changed", "foreign", "absent"]
 
 
 class Ledger:
@@ -28,7 +35,7 @@ class Ledger:
         self._writing: dict[str, dict] = stored.get("writing", {})
         self._prefix: str = stored.get("prefix", prefix or f"{root}/")  # of our own arks in scp files
         self._saved = repr(stored)
-        self._settle()
+        self._record_written(self._dates_from_run)  # by a run that was killed, or that is still at work
 
     def save(self) -> None:
         record = {"made": self.made, "known": self._known, "writing": self._writing, "prefix": self._prefix}
@@ -83,33 +90,54 @@ class Ledger:
         existing = self.matching(pattern for own in patterns.values() for pattern in own)
         self._writing = {"patterns": dict(patterns), "before": {name: self._written(name) for name in existing}}
         self.save()
+        (heartbeat := self.root / HEARTBEAT).touch()
         try:
-            yield
+            with started(["sh", "-c", 'while touch -c "$0"; do sleep 1; done', str(heartbeat)]) as beating:
+                yield
+                beating.kill()
+                beating.wait()
         finally:
-            self._settle()
+            self._record_written(lambda name: True)
+            self.remove(self.matching(_temporary(pattern) for own in patterns.values() for pattern in own))
             self.save()
+            heartbeat.unlink(missing_ok=True)
+
+    def shares_with_old_place(self, name: str) -> bool:
+        """Whether this directory is a copy, in which a linked folder leads to the very file that the original has."""
+        old = Path(self._prefix).resolve()
+        return old != self.root and (old / name).parent.resolve() == (self.root / name).parent.resolve()
 
     def forget_old_place(self) -> None:
-        """In a directory that was moved or copied, remove our scp files, which still point to the old one."""
+        """In a directory that was moved or copied, delete our scp files, which still point to the old one.
+
+        They stay in the record, as lost files, so that the next run makes them again.
+        """
         if self._prefix != f"{self.root}/":
-            self.remove([name for name in self.made if name.endswith(".scp") and self.state(name) == "ours"])
+            for name in [name for name in self.made if name.endswith(".scp") and self.state(name) == "ours"]:
+                (self.root / name).unlink()
             self._prefix, self._known = f"{self.root}/", {}
 
-    def _settle(self) -> None:
+    def _record_written(self, is_the_runs: Callable[[str], bool]) -> None:
         for target, patterns in self._writing.get("patterns", {}).items():
             for name in self.matching(patterns):
-                if self._written(name) != self._writing["before"].get(name):
+                if self._written(name) != self._writing["before"].get(name) and is_the_runs(name):
                     self.record(name, target)
-            self.remove(self.matching(map(_temporary, patterns)))
         self._writing = {}
 
+    def _dates_from_run(self, name: str) -> bool:
+        """After a run was killed, a user may have put files under its names. Their times tell them from the run's."""
+        if not (self.root / HEARTBEAT).exists():
+            return True
+        began, written, ended = (os.lstat(self.root / file).st_mtime for file in (paths.LEDGER, name, HEARTBEAT))
+        return began - MARGIN_SECONDS <= written <= ended + MARGIN_SECONDS
+
     def _written(self, name: str) -> list[int] | None:
-        """Changes when the file is written, but not when a link to it is made."""
+        """The part of the signature that changes when the file is written, but not when a link to it is made."""
         status = signature(self.root / name)
         return status and status[:3]
 
     def _described(self, name: str) -> list:
-        """Files are read again only when their signature has changed."""
+        """The file's signature, digest and arks. It is read again only when its signature has changed."""
         path = self.root / name
         if not (current := signature(path)) or not path.is_file():
             return [None, None, []]
@@ -128,7 +156,7 @@ class Ledger:
 
 
 def signature(path: Path | str) -> list[int] | None:
-    """With the time of its last change of status, which no copy can set back."""
+    """A file's size, time of writing, inode, and time of its last change of status, which no copy can set back."""
     try:
         status = os.stat(path)
     except OSError:

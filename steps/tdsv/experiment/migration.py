@@ -1,27 +1,30 @@
-"""Brings an exp directory of format version 1 up to date, without touching its outputs."""
+"""Brings an exp directory of format 1 up to date, without touching its outputs.
+
+Format 1 had no ledger. Its N.started lists the stage's folders (`paths`) and the files that a user `supplied`. Its
+N.done lists the stage's `outputs`, the digests of its `scripts`, and the size and time of each of its `inputs`.
+"""
 
 import os
-import shlex
-import shutil
+import re
 import sys
 from pathlib import Path
 
 from tdsv.config.settings import Settings
 from tdsv.experiment import paths
 from tdsv.experiment.code import digest
-from tdsv.experiment.ledger import Ledger, signature
-from tdsv.experiment.stages import LAST, STAGES
-from tdsv.experiment.stamps import STAMP_VERSION, Stamp, read_run, stamp_file
-from tdsv.experiment.targets import MODEL_FILES, REPORT_FILES, maker
+from tdsv.experiment.ledger import ONE_STAGE, Ledger, signature
+from tdsv.experiment.stages import STAGES
+from tdsv.experiment.stamps import STAMP_VERSION, Stamp, command_files, read_run, stamp_file
+from tdsv.experiment.targets import maker
 from tdsv.io.records import Record, read_json, write_json
 
-# Digests of the steps that version 1 shipped. Today's steps do the same work, so they count as unchanged.
+# Digests of the steps that wrote format 1. Today's steps do the same work, so they count as unchanged.
 RELEASED_STEPS = (
     "cf451bd7499d337e 254141e3ea24b03c 6bec22b07ecb0ce5 0d1d7342a0985de8 6a6f354f27876656 fa94646d09290361 "
     "a09c92f2dc1d4ae5 a4f6df1953d3f24f 1e2ce3d738479711 9741887ca8f78db7 581f034111e782f3 22f103e39230eb61 "
     "4e2fc95521fb6dc8 48d0dc9bbce846f1 6da9c35db09c0e34 51fdb08f30364e8b"
 )
-SCORING_OUTPUTS = "scores/*/eval.scp", "scores/*/eval.ark", "scores/eval.txt", "results.tsv", "unusable.tsv"
+OTHERS_ARK = re.compile(r"(?!.*\.tdsv\d+\.ark$|\w*scores/[^/]+/[^./]+\.ark$).*\.ark$")  # named as no step named one
 
 
 def migrate(root: Path) -> None:
@@ -32,38 +35,46 @@ def migrate(root: Path) -> None:
     run |= {"version": STAMP_VERSION, "cwd": os.getcwd()}
     ledger = Ledger(root, run["cwd"], f"{run['exp']}/")
     if "score" in run["options"]:
-        for name in ledger.matching(SCORING_OUTPUTS):
-            ledger.record(name, "once")
-        ledger.save()
+        _record_scoring(ledger)
     else:
-        from tdsv.experiment.plan import described
+        from tdsv.experiment.plan import described  # only now, since every step imports this module
 
         run |= described(Settings(run["options"]["task"], run["settings"]), run["options"])
-        here = run | {"exp": str(root)}
-        markers = [read_json(stamp_file(root, number, "started")) for number in range(len(STAGES))]
-        for number, marker in enumerate(markers):
-            if "paths" in marker:
-                _record_outputs(ledger, number, marker)
+        started = {number: read_json(stamp_file(root, number, "started")) for number in range(len(STAGES))}
+        old = {number: stamp for number, stamp in started.items() if "paths" in stamp}
+        supplied = {name for stamp in old.values() for name in stamp["supplied"]}
+        for number, stamp in old.items():
+            _record_stage(ledger, number, stamp["paths"], supplied)
         ledger.save()
-        for number, marker in enumerate(markers):
-            if "paths" in marker:
-                _convert_stamp(here, number, ledger)
-        ledger.save()
+        for number in old:
+            _convert_stamp(run | {"exp": str(root)}, number, ledger)
+    ledger.save()
     write_json(root / paths.RUN, run)
 
 
-def _record_outputs(ledger: Ledger, number: int, marker: Record) -> None:
-    """Version 1 took all files in a stage's folders for its own. Having no target here, they are removed only where a
-    target has their very name. One that was written after the stage finished counts as changed by the user."""
-    finished = signature(stamp_file(ledger.root, number, "done"))
-    for name in ledger.matching(path + "/*" * depth for path in marker["paths"] for depth in range(5)):
-        status = signature(ledger.root / name)
-        if number == LAST and name not in (*REPORT_FILES, *MODEL_FILES) and not name.startswith("model/cohort-"):
-            continue
-        if status and (ledger.root / name).is_file() and name not in marker["supplied"] and "/log/" not in name:
+def _record_scoring(ledger: Ledger) -> None:
+    """--score wrote scores/eval.txt after its archives, so any later archive is a user's."""
+    last = ledger.root / "scores/eval.txt"
+    archives = ledger.matching(["scores/*/eval.scp", "scores/*/eval.ark"])
+    ours = [name for name in archives if not _is_later(ledger.root / name, last)]
+    for name in *ours, *ledger.matching(["scores/eval.txt", "results.tsv", "unusable.tsv"]):
+        ledger.record(name, ONE_STAGE)
+
+
+def _record_stage(ledger: Ledger, number: int, folders: list[str], supplied: set[str]) -> None:
+    """Enter a stage's outputs in the ledger. If it did not finish, those are the files in its folders.
+
+    They belong to no target yet, so a run removes only those whose names one of its targets has.
+    """
+    done = stamp_file(ledger.root, number, "done")
+    if (names := read_json(done).get("outputs")) is None:
+        found = ledger.matching(folder + "/*" * depth for folder in folders for depth in range(5))
+        names = [name for name in found if "/log/" not in name and not OTHERS_ARK.match(name)]
+    for name in names:
+        if name not in supplied and (ledger.root / name).is_file():
             ledger.record(name, "")
-            if finished and status[1] > finished[1] and number < LAST:
-                ledger.made[name][2] = None
+            if _is_later(ledger.root / name, done):
+                ledger.made[name][2] = None  # no content has this digest, so the file counts as changed by the user
 
 
 def _convert_stamp(run: Record, number: int, ledger: Ledger) -> None:
@@ -72,18 +83,17 @@ def _convert_stamp(run: Record, number: int, ledger: Ledger) -> None:
     steps = [(command, old) for command, old in done.get("scripts", ()) if command not in run["plugins"]]
     stamp = Stamp(run, number, [command for command, _ in steps] or STAGES[number].commands, ledger)
     stamp.sources = {}
-    unchanged = all(old in RELEASED_STEPS.split() or old == _digest(command) for command, old in steps)
+    unchanged = all(old in RELEASED_STEPS.split() or old == digest(command_files(command)) for command, old in steps)
     if done and unchanged and _still_holds(run, done):
         for target in stamp.targets:
-            stamp.sources[target.name] = stamp.describe(target) | {"library": "version 1"}
-            for name in stamp.states(target):
-                if name in ledger.made:
-                    ledger.made[name][0] = maker(number, target)
+            stamp.sources[target.name] = stamp.describe(target) | {"library": "format 1"}
+            for name in stamp.states(target).keys() & ledger.made.keys():
+                ledger.made[name][0] = maker(number, target)
     stamp.save(busy=not stamp.sources)
 
 
 def _still_holds(run: Record, done: Record) -> bool:
-    """Whether the stage's inputs, outputs and users' modules are as they were, by version 1's rules."""
+    """Whether the stage's inputs, outputs and users' modules are as they were, by format 1's rules."""
     modules = {name: sys.modules[name.partition(":")[0]].__file__ or "" for name in run["plugins"]}
     needed = [name for name in done["outputs"] if name.endswith((".scp", ".npz")) and not name.endswith("/snr.scp")]
     return (
@@ -93,5 +103,5 @@ def _still_holds(run: Record, done: Record) -> bool:
     )
 
 
-def _digest(command: str) -> str:
-    return digest(shutil.which(word) or word for word in shlex.split(command))
+def _is_later(path: Path, other: Path) -> bool:
+    return path.exists() and other.exists() and path.stat().st_mtime_ns > other.stat().st_mtime_ns

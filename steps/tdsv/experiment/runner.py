@@ -9,9 +9,10 @@ from pathlib import Path
 
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths
-from tdsv.experiment.ledger import Ledger, signature
-from tdsv.experiment.stages import LAST, REFUSED, STAGES
-from tdsv.experiment.stamps import OTHER_DATA, TIMINGS_HEADER, Stamp, stamp_file, withdraw
+from tdsv.experiment.guards import check_unshared
+from tdsv.experiment.ledger import ONE_STAGE, Ledger, signature
+from tdsv.experiment.stages import LAST, REFUSED, STAGES, TIMINGS_HEADER
+from tdsv.experiment.stamps import OTHER_DATA, Stamp, stamp_file, withdraw
 from tdsv.experiment.targets import Target, Targets, maker
 from tdsv.io.files import written_whole
 from tdsv.io.records import Record, read_json, write_json
@@ -24,6 +25,9 @@ def run_stage(run: Record, number: int, commands: Sequence[str]) -> None:
         return
     root, first, title = Path(run["exp"]), run["stage"], f"stage {number}: {STAGES[number].title}"
     ledger, forced = Ledger(root, run["cwd"]), first is not None and number >= first
+    if forced and number == 0:
+        check_unshared(ledger, filter(ledger.shares_with_old_place, ledger.made))
+        ledger.forget_old_place()
     stamp = Stamp(run, number, commands, ledger)
     due = dict.fromkeys(stamp.targets, "") if forced else stamp.faults(with_library=first is None)
     users = [] if forced else [name for target in stamp.targets for name in stamp.users_files(target)]
@@ -35,6 +39,7 @@ def run_stage(run: Record, number: int, commands: Sequence[str]) -> None:
     notes += [f"{len(due)} of {len(stamp.targets)} outputs"] * (0 < len(due) < len(stamp.targets) and stamp.started)
     notes += [f"keeping your {users[0]}{' and others' * (len(users) > 1)}"] if users else []
     print(": ".join([title, *notes]), flush=True)
+    check_unshared(ledger, [*stamp.orphans(), *_replaced(stamp, list(due), forced)])
     ledger.remove(stamp.orphans())
     if due or forced or not stamp.started:
         write_json(root / paths.RUN, run)
@@ -54,9 +59,10 @@ def run_once(run: Record, commands: Sequence[str]) -> None:
     ledger = Ledger(root, run["cwd"])
     if taken := [name for name in target.reserved if ledger.state(name) in ("foreign", "changed")]:
         raise TdsvError(f"{root / taken[0]}: no run made it, and this one would replace it; give another --exp")
-    write_json(root / paths.RUN, run)
     old = {name: signature(root / name) for name in ledger.made if ledger.state(name) != "changed"}
-    with ledger.writing({"once": target.patterns}):
+    check_unshared(ledger, old)
+    write_json(root / paths.RUN, run)
+    with ledger.writing({ONE_STAGE: target.patterns}):
         for command in commands:
             if status := call([*shlex.split(command), str(root)]):
                 sys.exit(status if status > 0 else 128 - status)
@@ -73,13 +79,18 @@ def _may_catch_up(stamp: Stamp, due: dict[Target, str]) -> bool:
     return any(stamp.root.glob("feats/*/*.scp"))
 
 
+def _replaced(stamp: Stamp, due: Sequence[Target], forced: bool) -> list[str]:
+    """The files of these targets that the stage replaces. Only --stage replaces a user's."""
+    states = {name: state for target in due for name, state in stamp.states(target).items()}
+    return [name for name, state in states.items() if forced or state in ("ours", "lost")]
+
+
 def _make(stamp: Stamp, due: Sequence[Target], commands: Sequence[str], forced: bool) -> None:
     ledger, root, began = stamp.ledger, stamp.root, time.monotonic()
     # Described before the work, so that a change during it makes the stamp differ.
     before = {target.name: stamp.describe(target)["inputs"] for target in due}
     stamp.start(due)
-    states = {name: state for target in due for name, state in stamp.states(target).items()}
-    old = {name: signature(root / name) for name, state in states.items() if forced or state in ("ours", "lost")}
+    old = {name: signature(root / name) for name in _replaced(stamp, due, forced)}
     if stamp.number != LAST:  # the old model must outlast a failure to write the new one
         ledger.remove(old)
     with ledger.writing({maker(stamp.number, target): target.patterns for target in due}):
@@ -88,6 +99,7 @@ def _make(stamp: Stamp, due: Sequence[Target], commands: Sequence[str], forced: 
                 raise _failure(stamp, command, status)
     _remove_unless_rewritten(ledger, old)
 
+    # Inputs that this stage made itself, as the VAD's features are, keep their new digests.
     made = {name for target in due for name in target.outputs}
     # Only now is it known which audio stage 0 reads.
     sources = {target.name: stamp.describe(target) for target in (due if stamp.number else Targets(stamp.run).of(0))}
@@ -97,12 +109,13 @@ def _make(stamp: Stamp, due: Sequence[Target], commands: Sequence[str], forced: 
 
 
 def _remove_unless_rewritten(ledger: Ledger, old: Record) -> None:
-    ledger.remove([name for name, status in old.items() if signature(ledger.root / name) == status])
+    """Remove what an earlier run made and this one did not. `old` holds the files' signatures before the run."""
+    ledger.remove([name for name in old.keys() & ledger.made.keys() if signature(ledger.root / name) == old[name]])
     ledger.save()
 
 
 def _failure(stamp: Stamp, command: str, status: int) -> TdsvError:
-    """Settings that a step has refused are not remembered."""
+    """The error for a failed step. If it refused its settings, run.json goes back to the last accepted ones."""
     run, stage = stamp.run, STAGES[stamp.number]
     cause = f"failed with status {status}" if status > 0 else f"was killed by signal {-status}"
     message = f"stage {stamp.number}: {stage.title}: {command} {cause}; the logs are under {stamp.root / stage.folder}"
@@ -113,7 +126,7 @@ def _failure(stamp: Stamp, command: str, status: int) -> TdsvError:
 
 
 def _timing(began: float) -> Record:
-    """Of this machine's processes: a cluster's jobs are not among them."""
+    """The time and memory of this machine's processes, which leaves out a cluster's jobs."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return {"wall": time.monotonic() - began, "cpu": usage.ru_utime + usage.ru_stime, "memory": megabytes}

@@ -27,4 +27,5 @@ STAGES = (
     Stage("results, report, model", ("compute_results", "export_model", "write_report"), "report"),
 )
 LAST = len(STAGES) - 1
+TIMINGS_HEADER = "stage\tname\twall_seconds\tcpu_seconds\tpeak_memory_mb\n"
 REFUSED = 2  # the exit status of a step that refuses its data or settings

@@ -1,10 +1,13 @@
-"""Stamps: a target counts as done only while its stamp says what it was made from, and that is still so."""
+"""Stamps say what each target of a stage was made from. A target is done only while all that is unchanged.
+
+stamps/N.started    the sources of each finished target of stage N: its settings, code and inputs
+stamps/N.done       written last, with the stage's timing
+stamps/N.unchecked  N.done, renamed when an earlier stage runs again, until stage N has been checked
+"""
 
 import json
-import re
 import shlex
 import shutil
-import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +17,13 @@ import xxhash
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths
 from tdsv.experiment.code import code_digests, digest
-from tdsv.experiment.ledger import Ledger, signature
-from tdsv.experiment.stages import LAST, STAGES
+from tdsv.experiment.guards import check_replaceable, check_whole
+from tdsv.experiment.ledger import Ledger, State, signature
+from tdsv.experiment.stages import STAGES
 from tdsv.experiment.targets import Target, Targets, maker
 from tdsv.io.records import Record, read_json, write_json
 
 STAMP_VERSION = 2
-TIMINGS_HEADER = "stage\tname\twall_seconds\tcpu_seconds\tpeak_memory_mb\n"
 OTHER_DATA = "ran with other data"
 
 
@@ -35,70 +38,61 @@ def read_run(root: Path) -> Record:
 
 
 def stamp_file(root: Path, number: int, state: str) -> Path:
-    """N.started holds the sources of each finished target. N.done is written last, and holds the stage's timing.
-
-    N.done is renamed N.unchecked when an earlier stage runs again, until this stage's sources have been compared.
-    """
     return root / "stamps" / f"{number}.{state}"
 
 
+def stamped_sources(root: Path, number: int) -> Record:
+    """By the target's name."""
+    return read_json(stamp_file(root, number, "started")).get("targets", {})
+
+
 class Stamp:
-    """Of one stage, run by these commands. `run` is the record that `plan` makes of the options and settings."""
+    """The stamp of one stage, run by these commands. `run` is the record that `plan` makes of the options."""
 
     def __init__(self, run: Record, number: int, commands: Sequence[str], ledger: Ledger) -> None:
         self.run, self.number, self.ledger, self.root = run, number, ledger, ledger.root
         self.is_stock = list(commands) == STAGES[number].commands
-        every = Targets(run)
-        self.targets = every.of(number)
-        if not self.is_stock and number:  # a swapped step may read anything, and cannot be asked for one target alone
-            parts = tuple(sorted({part for n in range(number + 1) for one in every.of(n) for part in one.parts}))
-            outside = tuple(run["external_files"].values()) if "score_norm" in parts else ()
-            self.targets = [replace(one, parts=parts, inputs=every.before(number) + outside) for one in self.targets]
-        files = [[shutil.which(word) or word for word in shlex.split(command)] for command in commands]
+        self.targets = Targets(run).of(number) if self.is_stock or not number else _swapped_targets(run, number)
+        files = [command_files(command) for command in commands]
         self._library, imported = code_digests(file for own in files for file in own if file.endswith(".py"))
         self._scripts = [*zip(commands, map(digest, files), strict=True), imported]
+        if not self.is_stock:  # an earlier script of the user's may have left it files that we know nothing of
+            earlier = (one["scripts"] for n in range(number) for one in stamped_sources(self.root, n).values())
+            self._scripts += sorted(set(earlier))
         self._stored = read_json(stamp_file(self.root, number, "started"))
         self.started = bool(self._stored)
         finished = any(stamp_file(self.root, number, state).exists() for state in ("done", "unchecked"))
+        # A stage that was interrupted keeps its finished targets. One whose N.done was deleted keeps none.
         self.sources: Record = dict(self._stored.get("targets", {})) if finished or self._stored.get("busy") else {}
 
     def faults(self, with_library: bool) -> dict[Target, str]:
         """The targets that are due, each with the reason. Refuses where making one would destroy a user's file."""
         faults: dict[Target, str] = {}
         for target in self.targets:
-            states = self.states(target)
-            users = {name: self.ledger.digest(name) for name in self.users_files(target)}
-            old, new = self.sources.get(target.name), self.describe(target)
-            fault = _difference(old, new, with_library) if old else f"has not {'finished' if self.started else 'run'}"
-            if not fault and (due := [one.name for one in faults if set(one.outputs) & set(target.inputs)]):
-                fault = f"is made from {due[0]}, which is due"
-            # Beside a user's files some of ours may be gone, since Kaldi's programs write no such files.
-            lost = [name for name, state in states.items() if state == "lost" and not users]
-            lost += [name for name in (old["users"] if old else ()) if states.get(name, "lost") == "lost"]
-            fault = fault or (f"lacks its output {lost[0]}" if lost else "")
-            if old and users != old["users"]:
-                self._check_whole(target, states)
-                if not fault or (fault.startswith(OTHER_DATA) and "changed" in states.values()):
-                    self.sources[target.name], fault = old | {"inputs": new["inputs"], "users": users}, ""
-            if fault:
+            if fault := self._fault(target, with_library):
                 faults[target] = fault
-        if faults and not self.is_stock:
+            elif due := [one.name for one in faults if set(one.outputs) & set(target.inputs)]:
+                faults[target] = f"is made from {due[0]}, which is due"
+        if faults and not self.is_stock:  # a swapped step cannot be asked for one target alone
             faults = dict.fromkeys(self.targets, next(iter(faults.values())))
         for target, fault in faults.items():
-            self._check_replaceable(target, fault)
+            check_replaceable(self.ledger, self.number, target, self.states(target), fault)
         return faults
 
-    def states(self, target: Target) -> dict[str, str]:
-        """Of the target's files that exist or should."""
+    def states(self, target: Target) -> dict[str, State]:
+        """The state of each of the target's files that exists or should."""
         recorded = [name for name, entry in self.ledger.made.items() if entry[0] == maker(self.number, target)]
         found = [name for name in self.ledger.matching(target.patterns) if name in self.ledger.made]
         states = {name: self.ledger.state(name) for name in (*target.outputs, *target.reserved, *recorded, *found)}
         return {name: state for name, state in states.items() if state != "absent"}
 
-    def users_files(self, target: Target) -> list[str]:
-        """Those that a user supplied, or put over ours."""
-        states = self.states(target).items()
-        return [name for name, state in states if state == "changed" or (state == "foreign" and name in target.outputs)]
+    def users_files(self, target: Target) -> dict[str, str | None]:
+        """The digest of each file that a user supplied, or put over ours."""
+        return {
+            name: self.ledger.digest(name)
+            for name, state in self.states(target).items()
+            if state == "changed" or (state == "foreign" and name in target.outputs)
+        }
 
     def orphans(self) -> list[str]:
         """What this stage made for parts and sets that the run no longer has."""
@@ -110,14 +104,12 @@ class Stamp:
     def describe(self, target: Target) -> Record:
         """What the target is made from, as things are now."""
         parts = {name: self.run["parts"][name] for name in target.parts}
-        # Stage 0 reads all the audio itself, so for that stage a file's status is enough.
-        inputs = {name: self.ledger.digest(name) if self.number else signature(name) for name in target.inputs}
         return {
             "settings": {name: part["settings"] for name, part in parts.items()},
             "scripts": _digest([self._scripts, *(part["code"] for part in parts.values())]),
             "library": _digest([self._library, *(part["library"] for part in parts.values())]),
-            "inputs": inputs,
-            "users": {name: self.ledger.digest(name) for name in self.users_files(target)},
+            "inputs": _inputs(self.ledger, self.number, target.inputs),
+            "users": self.users_files(target),
         }
 
     def start(self, due: Sequence[Target]) -> None:
@@ -141,21 +133,25 @@ class Stamp:
             write_json(stamp_file(self.root, self.number, "started"), record)
             self._stored = record
 
-    def _check_whole(self, target: Target, states: dict[str, str]) -> None:
-        for name in (name for name, state in states.items() if state == "changed"):
-            if not _is_whole(re.sub(r"(\.[^./]*)?\.ark$", ".scp", name), self.ledger):
-                raise TdsvError(f"{self.root / name}: is cut short or damaged; run from --stage {self.number}")
+    def _fault(self, target: Target, with_library: bool) -> str:
+        """Why the target is not done, if it is not. Files that a user has put there since are entered in the stamp."""
+        if not (old := self.sources.get(target.name)):
+            return f"has not {'finished' if self.started else 'run'}"
+        states, new = self.states(target), self.describe(target)
+        lost = self._lost(states, old["users"], new["users"])
+        if new["users"] != old["users"]:
+            check_whole(self.ledger, self.number, states)
+            old = self.sources[target.name] = old | {"users": new["users"]}
+            if all(state != "ours" for name, state in states.items() if not name.endswith(".ark")):
+                old["inputs"] = new["inputs"]  # all of it is the user's, who made it from the inputs as they are now
+        return _difference(old, new, with_library) or (f"lacks its output {lost[0]}" if lost else "")
 
-    def _check_replaceable(self, target: Target, fault: str) -> None:
-        states, remedy = self.states(target), f"move it away, or give --stage {self.number} to replace it"
-        self._check_whole(target, states)
-        for name, state in states.items():
-            if state == "changed":
-                cause = f"you changed it, and it is now out of date, since its stage {fault}"
-                raise TdsvError(f"{self.root / name}: {cause}; {remedy}")
-            its_scp_is_yours = name.endswith(".ark") and states.get(f"{name[:-4]}.scp") == "foreign"
-            if state == "foreign" and name in target.reserved and not its_scp_is_yours:
-                raise TdsvError(f"{self.root / name}: no run made it, and this one would replace it; {remedy}")
+    def _lost(self, states: dict[str, State], users_before: Record, users: Record) -> list[str]:
+        """The files that have gone, be they ours or a user's."""
+        lost = [name for name, state in states.items() if state == "lost"]
+        if users:  # these replace our arks, and Kaldi's features and UBM come without snr.scp or a UBM for each gender
+            lost = [name for name in lost if not name.endswith((".ark", "/snr.scp", ".dubm"))]
+        return lost + [name for name in users_before if states.get(name, "lost") == "lost"]
 
 
 def withdraw(root: Path, first: int) -> None:
@@ -165,18 +161,38 @@ def withdraw(root: Path, first: int) -> None:
             done.replace(stamp_file(root, number, "unchecked"))
 
 
-def check_unclaimed(run: Record) -> None:
-    """Before any long work, refuse files that the first or the last stage would replace, unless --stage asks for it."""
-    root, first = Path(run["exp"]), run["stage"]
-    ledger, targets = Ledger(root, run["cwd"]), Targets(run)
-    if first == 0:
-        ledger.forget_old_place()
-        ledger.save()
-    names = [name for number in (0, LAST) if first is None or number < first for name in targets.of(number)[0].reserved]
-    if taken := [name for name in names if ledger.state(name) == "foreign"]:
-        raise TdsvError(f"{root / taken[0]}: no run made it, and one would replace it; move it, or give --stage 0")
-    if (timings := root / paths.TIMINGS).exists() and not TIMINGS_HEADER.encode().startswith(timings.read_bytes()[:20]):
-        raise TdsvError(f"{timings}: no run made it, and one would replace it; move it, or give another --exp")
+def forget_outdated(run: Record, number: int, ledger: Ledger) -> None:
+    """Take the targets out of a stamp whose settings or inputs have changed, before a step that runs alone makes them.
+
+    Otherwise its outputs would pass for the stamped ones, once the settings and inputs were as before.
+    """
+
+    def holds(old: Record) -> bool:
+        settings = {name: run["parts"].get(name, {}).get("settings") for name in old["settings"]}
+        return old["settings"] == settings and old["inputs"] == _inputs(ledger, number, old["inputs"])
+
+    if stored := read_json(path := stamp_file(ledger.root, number, "started")):
+        write_json(path, stored | {"targets": {name: old for name, old in stored["targets"].items() if holds(old)}})
+
+
+def command_files(command: str) -> list[str]:
+    """The words of a command, with programs by their path. Those that are files count as its scripts."""
+    return [shutil.which(word) or word for word in shlex.split(command)]
+
+
+def _swapped_targets(run: Record, number: int) -> list[Target]:
+    """A user's step may read anything: all settings so far, all earlier outputs, and any table of the data."""
+    every, data = Targets(run), Path(run["options"]["data"])
+    parts = tuple(sorted({part for n in range(number + 1) for target in every.of(n) for part in target.parts}))
+    tables = [file for name in ("train", "dev", "eval") for file in data.glob(f"{name}/*") if file.is_file()]
+    inputs = [*every.before(number), *(str(file) for file in tables if file.name != "wav.scp")]
+    inputs += run["external_files"].values() if "score_norm" in parts else ()
+    return [replace(target, parts=parts, inputs=tuple(inputs)) for target in every.of(number)]
+
+
+def _inputs(ledger: Ledger, number: int, names: Sequence[str]) -> Record:
+    """Stage 0 takes a digest of all the audio itself, so for its inputs a file's status is enough."""
+    return {name: ledger.digest(name) if number else signature(name) for name in names}
 
 
 def _difference(old: Record, new: Record, with_library: bool) -> str:
@@ -192,23 +208,3 @@ def _difference(old: Record, new: Record, with_library: bool) -> str:
 
 def _digest(value: object) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(value).encode())
-
-
-def _is_whole(name: str, ledger: Ledger) -> bool:
-    """Whether a file that differs from the one we made can be a user's own, and not ours with a piece missing."""
-    from tdsv.io.archives import Archive
-    from tdsv.io.dubm import read_dubm
-
-    path = ledger.root / name
-    shorter = name in ledger.made and (ledger.size(name) or 0) < ledger.made[name][1]
-    try:
-        if path.suffix == ".scp":
-            readable = all(array is not None for array in Archive(path, start=ledger.cwd).values())
-            return readable and not (shorter and all(ledger.state(ark) == "ours" for ark in ledger.arks(name)))
-        if path.suffix == ".npz":
-            return zipfile.ZipFile(path).testzip() is None
-        if path.suffix in (".json", ".dubm"):
-            return bool(read_json(path) if path.suffix == ".json" else read_dubm(path))
-    except (TdsvError, zipfile.BadZipFile):
-        return False
-    return not shorter

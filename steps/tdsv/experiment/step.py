@@ -1,6 +1,7 @@
 """What every step script starts with."""
 
 import argparse
+import glob
 import logging
 import sys
 from collections.abc import Iterator
@@ -9,10 +10,12 @@ from pathlib import Path
 
 from tdsv.errors import JobError, TdsvError, plain_errors
 from tdsv.experiment.directory import Experiment
+from tdsv.experiment.ledger import ONE_STAGE
 from tdsv.experiment.lock import is_locked
 from tdsv.experiment.migration import migrate
 from tdsv.experiment.options import Parser, add_job_options
 from tdsv.experiment.stages import REFUSED, STAGES
+from tdsv.experiment.stamps import forget_outdated
 from tdsv.experiment.targets import Targets, maker
 from tdsv.parallel.children import collect_seldom, exit_in_order
 
@@ -44,9 +47,14 @@ def step(description: str | None, folder: str) -> Iterator[Experiment]:
 
 def _recorded(exp: Experiment, folder: str) -> AbstractContextManager[None]:
     """A step that runs alone enters its outputs in the ledger, as run.sh would, or they would pass for a user's."""
-    stages = [number for number, stage in enumerate(STAGES) if stage.folder == folder.replace("screen", "ubm")]
-    if is_locked(exp.root) or not stages:
+    if is_locked(exp.root):
         return nullcontext()
+    if "model" in exp.run["options"]:
+        return exp.ledger.writing({ONE_STAGE: [*map(glob.escape, exp.run["outputs"]), *exp.run["globs"]]})
+    stages = [number for number, stage in enumerate(STAGES) if stage.folder == folder.replace("screen", "ubm")]
+    if not stages:
+        return nullcontext()
+    forget_outdated(exp.run, stages[0], exp.ledger)
     return exp.ledger.writing({maker(stages[0], one): one.patterns for one in Targets(exp.run).of(stages[0])})
 
 
