@@ -14,7 +14,7 @@ import numpy as np
 
 from tdsv.corpora.splitting import TOO_FEW_SPEAKERS
 from tdsv.corpora.unsplit import Unsplit
-from tdsv.data.datadir import read_corpus
+from tdsv.data.datadir import listed_sources, read_corpus
 from tdsv.data.noisy import noisy_dev, noisy_train
 from tdsv.data.protocols import shaped_like, with_one_phrase, with_wrong_prompts
 from tdsv.data.scrambled import scrambled_dev
@@ -33,11 +33,11 @@ with step(__doc__, "sets") as exp:
     root, ood = Path(options["data"]), Path(options["ood_data"]) if options["ood_data"] else None
     synthetic = ((root.parent if is_unsplit(root) else root) / "synthetic").is_file()
     with chdir(exp.run["cwd"]):  # as in Kaldi, relative paths and commands in wav.scp start where the user stood
+        listed = []  # a sheet's audio is all watched, since a recording that the split leaves out may be mended
         if is_unsplit(root):
-            recordings, root = (
-                Unsplit(root, task, audio.rate, audio.channel, audio.skip_unreadable),
-                exp.root / paths.SPLIT,
-            )
+            listed = listed_sources(root, "unsplit", task, audio.channel)
+            recordings = Unsplit(root, task, audio.rate, audio.channel, audio.skip_unreadable)
+            root = exp.root / paths.SPLIT
             recordings.write_sets(root, exp.settings.protocol.make_eval)
         corpus = read_corpus(
             root, task, audio.rate, channel=audio.channel, skip_unreadable=audio.skip_unreadable, ood=ood
@@ -65,7 +65,7 @@ with step(__doc__, "sets") as exp:
             write_json(exp.root / paths.audio_digests(name), digests)
 
     sources = [source for data in corpus.sets.values() for source in data.sources.values()]
-    write_json(exp.root / paths.AUDIO_FILES, {"files": files_of(sources)})
+    write_json(exp.root / paths.AUDIO_FILES, {"files": files_of([*sources, *listed])})
     vocabulary = corpus.vocabulary if task == "digits" else ()
     write_json(exp.root / paths.CORPUS, {"vocabulary": vocabulary, "utterances": len(sources), "synthetic": synthetic})
     check_classes(exp, np.concatenate([exp.trials(name).kind for name in exp.sets.calibration]))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -20,8 +21,11 @@ from recipes import (
     table,
     times,
 )
+from tdsv.config.settings import Settings
+from tdsv.experiment.dependencies import describe_parts
 from tdsv.io.archives import Archive, write_archive, write_scp
 from tdsv.io.dubm import read_dubm
+from tdsv.systems.base import System
 
 
 @pytest.fixture
@@ -154,6 +158,26 @@ def test_a_changed_module_of_the_users_is_noticed(own_recipe, run):
     assert [stages_run(own_recipe(*command)) for _ in range(2)] == [[7], []]
     module.write_text(module.read_text() + "# changed\n")
     assert stages_run(own_recipe(*command)) == [7]
+
+
+@dataclass
+class UsersSystem(System):
+    top: int = 1
+    weights: str = ""
+    extract = enroll = score = None
+
+
+def test_a_users_system_depends_on_all_its_settings_and_the_files_that_they_name(tmp_path):
+    def described(top):
+        system = {"type": f"{__name__}:UsersSystem", "top": top, "weights": str(tmp_path / "weights")}
+        settings = Settings("passphrase", {"systems": {"mine": system}, "fusions": {"final": {"inputs": ["mine"]}}})
+        return describe_parts(settings, {"data": "", "ood_data": None})["systems.mine"]
+
+    (tmp_path / "weights").write_text("1")
+    before = described(2)
+    assert described(2) == before != described(3)
+    (tmp_path / "weights").write_text("2")
+    assert described(2) != before
 
 
 def test_a_swapped_step_is_redone_after_any_table_or_earlier_script(own_recipe, corpus, tmp_path):

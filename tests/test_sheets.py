@@ -2,6 +2,7 @@
 
 import shutil
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -179,3 +180,17 @@ def test_a_sheet_runs_to_a_model_that_learns_from_everyone(recipe, corpus, tmp_p
     assert "train: 8 speakers" in said and "dev: 4 speakers" in said and "may share a session" in said
     assert {row["set"] for row in results(tmp_path / "exp")} == {"dev"} and (tmp_path / "exp/model/model.json").exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["all.csv", "exp"]
+
+
+def test_a_recording_that_was_left_out_is_taken_once_it_is_mended(recipe, corpus, tmp_path):
+    rows = ["speaker,path,text"]
+    for name in "train", "dev", "eval":
+        paths, speakers, text = (table(corpus("passphrase") / name / file) for file in ("wav.scp", "utt2spk", "text"))
+        rows += (f"{speakers[key]},{path},{text[key]}" for key, path in paths.items())
+    good, take = Path(rows[-1].split(",")[1]), tmp_path / "take.wav"
+    (tmp_path / "all.csv").write_text("\n".join(rows).replace(str(good), str(take)), "utf-8")
+    take.write_text("no audio")
+    command = ["--data", tmp_path / "all.csv", "--exp", tmp_path / "exp", *sets("audio.skip_unreadable=true")]
+    assert "left out" in recipe(*command, "--stop-stage", 0)
+    take.write_bytes(good.read_bytes())
+    assert "left out" not in (said := recipe(*command, "--stop-stage", 0)) and "already done" not in said

@@ -126,7 +126,7 @@ def test_a_little_other_speech_is_spared_and_much_is_not(system):
 def test_a_score_depends_on_its_own_trial_alone(system, monkeypatch):
     rng = np.random.default_rng(3)
     takes = [say(rng, i, rng.permutation(6)[: i + 1]) for i in range(5)] + [say(rng, 0, [0], (1, 2))]
-    monkeypatch.setattr(warp, "TILE_ROWS", 30)
+    monkeypatch.setattr(warp, "BLOCK_ROWS", 30)
     together = scored(system, [[take] for take in takes], takes)
     alone = [[scored(system, [[model]], [test])[:, 0, 0] for test in takes] for model in takes]
     assert_allclose(together.transpose(1, 2, 0), alone, atol=1e-5)

@@ -66,6 +66,14 @@ def read_scoring_dir(
     return corpus.sets["eval"], corpus.trials["eval"], reader.leaks
 
 
+def listed_sources(path: Path, role: str, task: str, channel: int | None) -> list[Source]:
+    """All the audio that a data directory or sheet names, without checking it or reporting any fault."""
+    if not (tables := validate.read_tables(path, task, role, [])):
+        return []
+    sources = sources_of(tables["wav.scp"], tables["segments"], tables["reco2file_and_channel"], channel, [])
+    return [sources[key] for key in sorted(sources)]
+
+
 def read_data_dir(
     path: Path,
     role: str,

@@ -7,14 +7,14 @@ from typing import Any
 
 from tdsv.config.building import plain
 from tdsv.config.settings import Settings
-from tdsv.experiment.code import code_digests
+from tdsv.experiment.code import code_digests, digest
 from tdsv.io.records import Record
 
 NAMED = "frontends", "ubms", "alignments", "statistics", "systems"  # each may use those before it
 SINGLE = "audio", "vad", "speech", "protocol", "score_norm", "decision", "results"
 REFERENCES = {"frontend": "frontends", "ubm": "ubms", "alignment": "alignments"}
 REFERENCES |= {"statistics": "statistics", "ood_statistics": "statistics"}
-SCORING_SETTINGS = "backend", "also", "normalise", "top"  # of a system: training and extraction ignore them
+SCORING_SETTINGS = "backend", "also", "normalise", "top"  # of our systems: training and extraction ignore them
 
 
 def describe_parts(settings: Settings, options: Record) -> dict[str, Record]:
@@ -31,7 +31,8 @@ def describe_parts(settings: Settings, options: Record) -> dict[str, Record]:
     for number, section in enumerate(NAMED):
         earlier = {name: getattr(settings, name) for name in NAMED[:number]}
         for name, part in getattr(settings, section).items():
-            parts[f"{section}.{name}"] = _described(part, earlier, SCORING_SETTINGS if section == "systems" else ())
+            ignored = SCORING_SETTINGS if section == "systems" and not _is_users(part) else ()
+            parts[f"{section}.{name}"] = _described(part, earlier, ignored)
             if section == "systems":
                 parts[f"scoring.{name}"] = _described(part, earlier)
     return parts
@@ -41,9 +42,11 @@ def _described(part: Any, earlier: Mapping[str, Mapping[str, Any]] = {}, ignored
     tree, pieces = plain(part, defaults=False), list(_pieces(part, ignored))
     modules = {type(piece).__module__ for piece in pieces}
     library, code = code_digests(sys.modules[module].__file__ or "" for module in modules)
-    # A user's class can ask an utterance for anything.
-    is_users = any(not module.startswith("tdsv.") for module in modules)
+    # A user's class can ask an utterance for anything, and can read a file that one of its settings names.
+    is_users = any(map(_is_users, pieces))
     values = [(item.name, getattr(piece, item.name)) for piece in pieces for item in fields(piece) if item.init]
+    if is_users:
+        code += digest(value for _, value in values if isinstance(value, str))
     uses = [
         f"{section}.{name}"
         for section, names in earlier.items()
@@ -52,6 +55,10 @@ def _described(part: Any, earlier: Mapping[str, Mapping[str, Any]] = {}, ignored
     ]
     tree = {key: value for key, value in tree.items() if key not in ignored} if ignored else tree
     return {"settings": tree, "library": library, "code": code, "uses": uses}
+
+
+def _is_users(part: Any) -> bool:
+    return not type(part).__module__.startswith("tdsv.")
 
 
 def _names(value: Any, name: str) -> bool:

@@ -8,16 +8,15 @@ from tdsv.config.building import encoders_in, with_encoder_file
 from tdsv.config.loading import merged
 from tdsv.config.settings import Settings
 from tdsv.core.workload import spread
+from tdsv.data.datadir import listed_sources
 from tdsv.data.sheet import is_unsplit
-from tdsv.data.sources import sources_of
-from tdsv.data.validate import read_tables
 from tdsv.errors import TdsvError
 from tdsv.frontend.bandwidth import TELEPHONE_RATE, WIDE_RATE, is_narrowband
 from tdsv.frontend.network import file_checksum, network
 from tdsv.io.audio import Source, check_many, read_many
 from tdsv.io.hub import encoder_file
 
-HEARD, MAX_NARROW = 100, 0.02  # utterances that are decoded, and the share of them that may lack the upper band
+DECODED, MAX_NARROW = 100, 0.02  # how many utterances are decoded, and the share of them that may lack the upper band
 
 
 def with_encoder(tree: dict[str, Any], option: str) -> dict[str, Any]:
@@ -33,27 +32,19 @@ def at_data_rate(settings: Settings, data: Path, cwd: str) -> Settings:
     """Settings that ask for wideband speech fall back to the telephone band, unless train and dev are wideband."""
     change: dict[str, Any] = {"speech": {"wideband": False}}
     if settings.audio.rate >= WIDE_RATE:
+        places = {"unsplit": data} if is_unsplit(data) else {role: data / role for role in ("train", "dev")}
+        channel = settings.audio.channel
         with chdir(cwd):
-            if _is_wideband(_sources(data, settings), settings):
+            listed = (listed_sources(path, role, settings.task, channel) for role, path in places.items())
+            if _is_wideband([source for sources in listed for source in sources], settings):
                 return settings
         change["audio"] = {"rate": TELEPHONE_RATE}
     return Settings(settings.task, merged(settings.tree, change))
 
 
-def _sources(data: Path, settings: Settings) -> list[Source]:
-    """Faults are passed over here, since stage 0 reports them."""
-    places = {"unsplit": data} if is_unsplit(data) else {role: data / role for role in ("train", "dev")}
-    sources: list[Source] = []
-    for role, path in places.items():
-        if tables := read_tables(path, settings.task, role, []):
-            audio = tables["wav.scp"], tables["segments"], tables["reco2file_and_channel"]
-            sources += (source for _, source in sorted(sources_of(*audio, settings.audio.channel, []).items()))
-    return sources
-
-
 def _is_wideband(sources: list[Source], settings: Settings) -> bool:
     """Every header must allow the rate. Only listening shows what was upsampled, so a sample is decoded too."""
-    rate, sample = settings.audio.rate, spread(sources, HEARD)
+    rate, sample = settings.audio.rate, spread(sources, DECODED)
     narrow = 0
     for source, samples in zip(sample, read_many(sample, rate), strict=True):
         if not isinstance(samples, TdsvError):

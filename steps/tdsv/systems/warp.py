@@ -22,10 +22,10 @@ LONGEST = 3000  # frames; longer speech is thinned, since warping takes the squa
 CONTEXT_CEPSTRA = 12
 TEMPERATURE = 3.0  # softens the UBM's posteriors, so that they follow the sound and not the speaker
 MIN_LOG_POSTERIOR = -30  # which keeps denormals out of the matrix products
-TILE_ROWS = 2000  # of templates, so that their similarities to a test stay in cache
+BLOCK_ROWS = 2000  # of templates, so that their similarities to a test stay in cache
 
 
-class _Tile(NamedTuple):
+class _TemplateBlock(NamedTuple):
     """Templates one under another: the m-th has rows bounds[m] to bounds[m + 1]."""
 
     text: np.ndarray
@@ -81,21 +81,21 @@ class Warp(System):
     def enroll(self, enrolments: Sequence[Enrolment]) -> list[np.ndarray]:
         return [self._template(enrolment.takes) for enrolment in enrolments]
 
-    def stack(self, models: Sequence[Enrolled]) -> list[_Tile]:
+    def stack(self, models: Sequence[Enrolled]) -> list[_TemplateBlock]:
         matrices = [model.matrix for model in models]
-        runs = batches(matrices, max(1, TILE_ROWS * len(matrices) // sum(map(len, matrices))))
-        return [_Tile(*self._halves(np.vstack(run)), np.cumsum([0, *map(len, run)])) for run in runs]
+        runs = batches(matrices, max(1, BLOCK_ROWS * len(matrices) // sum(map(len, matrices))))
+        return [_TemplateBlock(*self._halves(np.vstack(run)), np.cumsum([0, *map(len, run)])) for run in runs]
 
-    def score(self, models: list[_Tile], tests: Sequence[Probe]) -> np.ndarray:
+    def score(self, models: list[_TemplateBlock], tests: Sequence[Probe]) -> np.ndarray:
         halves = [self._halves(test.matrix) for test in tests]
-        scores = [[self._score_tile(tile, text, voice) for text, voice in halves] for tile in models]
+        scores = [[self._score_block(block, text, voice) for text, voice in halves] for block in models]
         return np.concatenate(scores, axis=2).transpose(1, 2, 0)
 
-    def _score_tile(self, tile: _Tile, text: np.ndarray, voice: np.ndarray) -> np.ndarray:
+    def _score_block(self, block: _TemplateBlock, text: np.ndarray, voice: np.ndarray) -> np.ndarray:
         spare = self.spare_frames // self.step
-        scores = two_way_scores(tile.text @ text.T, tile.bounds, tile.voice, voice, self.penalty, spare)
+        scores = two_way_scores(block.text @ text.T, block.bounds, block.voice, voice, self.penalty, spare)
         if self.max_stretch:
-            scores *= np.minimum((self.max_stretch * (tile.bounds[1:] - tile.bounds[:-1]) + spare) / len(text), 1)
+            scores *= np.minimum((self.max_stretch * (block.bounds[1:] - block.bounds[:-1]) + spare) / len(text), 1)
         return scores
 
     def _template(self, takes: Sequence[Utterance]) -> np.ndarray:
