@@ -38,7 +38,8 @@ def features(exp: Experiment, block: tuple[str, list[str], list[tuple[list[str],
     name, frontends, sources = block
     conditions = exp.data(name).conditions if name in EDITS else {}
     main, rate = exp.settings.frontend, exp.settings.audio.rate
-    audio = zip((keys for keys, _ in sources), read_many((source for _, source in sources), rate), strict=True)
+    recordings = read_many((source for _, source in sources), rate, exp.settings.audio.declip)
+    audio = zip((keys for keys, _ in sources), recordings, strict=True)
     for group in by_size(audio):
         entries = []
         for keys, samples in group:

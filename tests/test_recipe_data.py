@@ -1,7 +1,10 @@
 """Untidy data through the whole recipe, and proof that eval teaches nothing."""
 
+import html
 import json
 import shutil
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -169,3 +172,16 @@ def test_a_dev_set_that_lacks_a_class_is_refused_at_once(recipe, lean_run, tmp_p
     edit(data / "dev/trials", lambda words: words if words[2] == "target" or words[0][:4] != words[1][:4] else None)
     output = recipe.refuses(*on(reference, data, tmp_path / "exp"))
     assert "dev/trials: has too few usable playback trials" in output and stages_run(output) == [0]
+
+
+def test_train_lines_that_slipped_by_a_row_are_left_out_and_listed(recipe, lean_run, tmp_path):
+    reference, exp = lean_run("digits"), tmp_path / "exp"
+    data = copy_tables(reference.data, tmp_path / "data")
+    text, audio = table(data / "train/text"), table(data / "train/wav.scp")
+    slipped = {key: text[below] for key, below in pairwise(list(text)[:7]) if text[key] != text[below]}
+    replace_lines(data / "train/text", slipped)
+    output = recipe(*on(reference, data, exp), *sets("speech.check_text=true"))
+    assert json.loads((exp / "screen/train.json").read_text())["unusable"].keys() == slipped.keys()
+    assert not slipped.keys() & set(Archive(exp / "ali/forced/train.scp"))
+    report = html.unescape((exp / "report.html").read_text("utf-8"))
+    assert all(Path(audio[key]).name in output and Path(audio[key]).name in report for key in slipped)

@@ -41,7 +41,8 @@ def _compare(exp: Experiment, folder: Path, chosen: Sequence[Enrolment]) -> str:
         rows[item.key] = [*spread(its[genuine].tolist(), TESTS), *spread(its[~genuine].tolist(), TESTS)]
     keys = {take.key for item in chosen for take in item.speaker_takes}
     keys |= {trials.tests[trials.test[row]] for own in rows.values() for row in own}
-    audio = {key: read_audio(data.sources[key], model.settings.audio.rate) for key in sorted(keys)}
+    rate, declip = model.settings.audio.rate, model.settings.audio.declip
+    audio = {key: read_audio(data.sources[key], rate, declip) for key in sorted(keys)}
     fresh = {key: model.utterance(key, model.cepstra(audio[key]), data.words.get(key, ())) for key in audio}
     if faults := [f"{key}: {fault}" for key, item in fresh.items() if (fault := model.fault(item))]:
         return f"the run used audio that the model would reject ({faults[0]}); was a step swapped?"

@@ -93,7 +93,10 @@ class Targets:
     def _ubms(self) -> Iterator[Target]:
         for name in self.sets.with_audio:
             inputs = paths.features(name), paths.voicing(name), paths.unreadable(name)
-            yield Target((paths.screening(name),), ("speech",), inputs)
+            if name == "train" and self.run["settings"]["speech"].get("check_text"):
+                yield Target((paths.screening(name),), self._used("speech"), (*inputs, paths.tables(name)))
+            else:
+                yield Target((paths.screening(name),), ("speech",), inputs)
         for ubm in self._named("ubms"):
             files = (*(paths.ubm(ubm, gender) for gender in paths.GENDERS), paths.ubm(ubm, model="ood"))
             yield Target(files, self._used(f"ubms.{ubm}"), self._training_inputs(f"ubms.{ubm}"))

@@ -103,11 +103,12 @@ class BatchScorer:
         """Utterances that share a source, as a test under two prompts does, share its features."""
         model, usable, reasons, unreadable = self.model, {}, {}, []
         sources = dict.fromkeys(source for source, _ in recordings.values())
+        audio = read_many(sources, model.settings.audio.rate, model.settings.audio.declip)
         features = {
             source: samples
             if isinstance(samples, TdsvError)
             else model.cepstra(self.edit(samples, model.settings.audio.rate))
-            for source, samples in zip(sources, read_many(sources, model.settings.audio.rate), strict=True)
+            for source, samples in zip(sources, audio, strict=True)
         }
         for key, (source, words) in recordings.items():
             if isinstance(own := features[source], TdsvError):
