@@ -12,7 +12,6 @@ from tdsv.core.trials import CLASSES, GENUINE, NAIVE, SLY
 from tdsv.parts import learned, setting
 
 USUAL = 0.6  # the quantile of each measure in dev, up to which a trial is taken to be like dev's
-KEPT = 0.02  # of a positive ratio, however great the doubt, so that doubted trials stay in order
 RIDGE = 1e-3
 
 
@@ -21,8 +20,8 @@ class CautiousRatio(GenuineRatio):
     """The inputs are the four classes, and then measures of the conditions, such as the system `quality` gives.
 
     Each measure's excess over its usual value in dev makes the two classes of impostor likelier. Its weight is learned
-    on dev's noisy copies, where impostors share the victim's conditions. Doubt can take a ratio down to 0, which is no
-    evidence either way, but not below.
+    on dev's noisy copies, where impostors share the victim's conditions. Doubt leaves a ratio its tanh, which is
+    under 1 and so weak evidence. It thus never counts against a trial, and doubted trials stay in order.
     """
 
     impostor_weight: float = setting(2.0, 1e-3)  # in that training, against 1 for the genuine trials
@@ -62,7 +61,7 @@ class CautiousRatio(GenuineRatio):
         classes = scores[:, : len(CLASSES)]
         doubt = np.outer(self._excess(scores) @ self.weights, np.isin(range(len(CLASSES)), (SLY, NAIVE)))
         plain, doubted = super().apply(classes, genders), super().apply(classes + doubt, genders)
-        return np.maximum(doubted, np.minimum(plain, KEPT * plain))
+        return np.maximum(doubted, np.minimum(plain, np.tanh(plain)))
 
     def _excess(self, scores: np.ndarray) -> np.ndarray:
         return (scores[:, len(CLASSES) :] - self.usual).clip(0)
