@@ -25,7 +25,8 @@ def screen(exp: Experiment, block: tuple[str, list[str]]) -> list[tuple[str, int
     stored, speech, rows = Stored(exp, block[0]), exp.settings.speech, []
     for key in block[1]:
         raw, voiced = stored.cepstra_and_voicing(key)
-        rows.append((key, len(raw), int(voiced.sum()), unusable(raw, voiced, speech.least_seconds, speech.wideband)))
+        reason = unusable(raw, voiced, speech.least_seconds, speech.wideband, speech.other_sounds)
+        rows.append((key, len(raw), int(voiced.sum()), reason))
     return rows
 
 

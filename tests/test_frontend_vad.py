@@ -139,6 +139,14 @@ def test_vowels_are_usable(kind, pitch, snr_db):
 )
 def test_unusable_audio_gets_its_reason(kind, samples, reason):
     assert reason in unusable(*detect(samples, kind), 0.5)
+    assert reason in unusable(*detect(samples, kind), 0.5, other_sounds=True)
+
+
+@pytest.mark.parametrize("sound", [np.sin(2 * np.pi * 700 * TIME), noise()], ids=["tone", "noise"])
+def test_speech_beside_a_much_louder_sound_is_usable_where_other_sounds_are_expected(sound):
+    recording = detect(noisy(np.r_[np.pad(vowels(pause=0), 2000), 12 * sound], 40), "mfcc")
+    assert "not speech" in unusable(*recording, 0.5)
+    assert unusable(*recording, 0.5, other_sounds=True) is None
 
 
 def test_kaldis_nan_in_digital_silence_is_harmless():

@@ -40,6 +40,7 @@ class SpeechSettings:
     least_seconds: float = setting(0.2, 0)  # of voiced frames, below which audio is unusable
     most_seconds_a_word: float = setting(2.0, 0.1)  # digits: a recording that says far more is no answer to its prompt
     wideband: bool = False  # telephone audio is unusable; if train or dev is such audio, the run takes 8 kHz instead
+    other_sounds: bool = False  # a loud tone or noise beside the speech leaves it usable
     check_text: bool = False  # digits: leave out of train what does not say its text
 
 

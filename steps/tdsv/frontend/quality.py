@@ -15,6 +15,7 @@ MIN_JUDGED = 15  # fewer loud frames prove nothing
 MIN_VARIETY = 1.15  # noise and steady tones give about 1; speech about 6, and two syllables in an echoing room 1.2
 HELD_VARIETY = 8.0  # a series of held tones gives more; so does some speech
 MAX_SKEW = 1.0  # most tones give 1 to 2; speech gives about 0
+SURE_VARIETY, SURE_SKEW = 2.0, 0.5  # what one sound must show to pass for speech among others
 SHAPE_BANDS = 23
 SYLLABLE, NOISE_SWELL = 10, 4 * DECIBEL  # the level of steady noise varies less, when averaged over so many frames
 
@@ -24,8 +25,13 @@ def speech_seconds(voiced: np.ndarray) -> float:
     return int(np.count_nonzero(voiced)) / FRAMES_PER_SECOND
 
 
-def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float, wideband: bool = False) -> Reason | None:
-    """Why the recording can be neither enrolled nor scored, or None if it can."""
+def unusable(
+    raw: np.ndarray, voiced: np.ndarray, least_seconds: float, wideband: bool = False, other_sounds: bool = False
+) -> Reason | None:
+    """Why the recording can be neither enrolled nor scored, or None if it can.
+
+    With `other_sounds`, one sound that is surely speech is enough, however loud a tone or a noise beside it is.
+    """
     heard = audible(raw)
     if not (np.isfinite(raw[:, 0]).all() and np.isfinite(raw[heard]).all()):
         return Reason("the audio or its features hold values that are not finite", "bad-audio")
@@ -40,7 +46,7 @@ def unusable(raw: np.ndarray, voiced: np.ndarray, least_seconds: float, wideband
         return Reason(
             f"too little speech: {speech_seconds(speech):.2f} s, where {least_seconds:g} s is needed", "too-short"
         )
-    if reason := _not_speech(raw, speech):
+    if (reason := _not_speech(raw, speech)) and not (other_sounds and _holds_speech(raw, speech)):
         return Reason(reason, "no-speech")
     if wideband and is_narrowband(raw[speech]):
         return Reason("the audio holds only the telephone band, and the model is for wideband speech", "bad-audio")
@@ -55,9 +61,7 @@ def _swells(energy: np.ndarray) -> bool:
 
 def _not_speech(raw: np.ndarray, speech: np.ndarray) -> str | None:
     """Both measures are ratios, so they serve PLP and MFCC alike. A doubtful recording passes."""
-    loud = speech & (raw[:, 0] > quantile(raw[speech, 0], 0.9) - LOUD_RANGE)
-    inner = ~spread(~loud, 2, 2)  # an abrupt edge spreads any sound over the whole spectrum
-    pairs = np.flatnonzero(inner[2:] & inner[:-2])
+    pairs = _loud_pairs(raw, speech)
     if len(pairs) < MIN_JUDGED or raw.shape[1] < 9:
         return None
     change = variety(raw[:, 1:9], pairs)
@@ -66,6 +70,27 @@ def _not_speech(raw: np.ndarray, speech: np.ndarray) -> str | None:
     if change > HELD_VARIETY and skew(raw[pairs[:: len(pairs) // MIN_JUDGED], :20]) > MAX_SKEW:
         return "not speech: the spectrum is one narrow peak, as in tones or beeps"
     return None
+
+
+def _holds_speech(raw: np.ndarray, speech: np.ndarray) -> bool:
+    """Whether any voiced stretch, judged alone, both changes as speech does and has no narrow peak."""
+    for start, end in np.flatnonzero(np.diff(speech, prepend=False, append=False)).reshape(-1, 2):
+        sound = raw[start:end]
+        pairs = _loud_pairs(sound, speech[start:end])
+        if (
+            len(pairs) >= MIN_JUDGED
+            and variety(sound[:, 1:9], pairs) > SURE_VARIETY
+            and skew(sound[pairs, :20]) < SURE_SKEW
+        ):
+            return True
+    return False
+
+
+def _loud_pairs(raw: np.ndarray, speech: np.ndarray) -> np.ndarray:
+    """The places of the loud frames that still are loud 20 ms later."""
+    loud = speech & (raw[:, 0] > quantile(raw[speech, 0], 0.9) - LOUD_RANGE)
+    inner = ~spread(~loud, 2, 2)  # an abrupt edge spreads any sound over the whole spectrum
+    return np.flatnonzero(inner[2:] & inner[:-2])
 
 
 def variety(cepstra: np.ndarray, pairs: np.ndarray) -> float:

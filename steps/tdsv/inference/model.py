@@ -87,7 +87,7 @@ class Model:
     def fault(self, utterance: Utterance) -> Reason | None:
         """Why the utterance can be neither enrolled nor scored, if so."""
         voiced, speech = utterance.voiced(), self.settings.speech
-        reason = unusable(utterance.cepstra(), voiced, speech.least_seconds, speech.wideband)
+        reason = unusable(utterance.cepstra(), voiced, speech.least_seconds, speech.wideband, speech.other_sounds)
         return reason or self.settings.misfit(int(voiced.sum()), len(utterance.words))
 
     def likelier_gender(self, takes: Sequence[Utterance]) -> str:
