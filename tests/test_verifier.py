@@ -108,6 +108,14 @@ def test_the_command_enrols_accepts_and_rejects_without_kaldiio(case, task, tmp_
     assert command("verify", model, tmp_path / "none", it.wav[it.test]).returncode == 2
 
 
+def test_phrases_enrolled_at_once_are_all_kept(case, tmp_path):
+    it, phrases = case("passphrase"), ["bank", "car", "door"]
+    with ThreadPoolExecutor(3) as pool:
+        done = pool.map(lambda name: command("enroll", it.path, tmp_path / "ann", *it.takes, "--phrase", name), phrases)
+        assert [one.returncode for one in done] == [0, 0, 0]
+    assert sorted(Speaker.load(tmp_path / "ann").phrases) == phrases
+
+
 def test_a_replay_under_another_prompt_is_playback(case):
     it = case("digits")
     said = it.prompt.split()

@@ -1,6 +1,7 @@
 """Time warping against brute force, and the pass-phrase systems on sampled speech."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -131,6 +132,19 @@ def test_a_score_depends_on_its_own_trial_alone(system, monkeypatch):
     alone = [[scored(system, [[model]], [test])[:, 0, 0] for test in takes] for model in takes]
     assert_allclose(together.transpose(1, 2, 0), alone, atol=1e-5)
     assert_allclose(together.diagonal(axis1=1, axis2=2), 1, atol=0.01)
+
+
+def test_training_aligns_only_the_start_of_long_utterances():
+    rng = np.random.default_rng(1)
+    utterances = [say(rng, speaker, rng.permutation(6)) for speaker in range(8) for _ in range(10)]
+    (ubm := Ubm(components=4)).train(TrainingData(utterances))
+    long = [say(rng, 8, range(6), (1000, 1001)) for _ in range(2)]
+    warp.Warp().train(TrainingData(utterances, ubms={MAIN: ubm}))  # loads the kernels
+    tracemalloc.start()
+    warp.Warp().train(TrainingData([*utterances, *long], ubms={MAIN: ubm}))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8e6  # bytes; the long ones' similarities alone would take 144 MB, or 16 MB once thinned
 
 
 def test_long_speech_is_thinned(system):

@@ -35,17 +35,21 @@ def run_stage(run: Record, number: int, commands: Sequence[str]) -> None:
         remedy = f"run from --stage {number}, or without --stage to redo only what has changed"
         raise TdsvError(f"{root}: stage {number} ({STAGES[number].title}) {next(iter(due.values()))}; {remedy}")
 
-    notes = [] if due or forced or not stamp.started else ["already done"]
-    notes += [f"{len(due)} of {len(stamp.targets)} outputs"] * (0 < len(due) < len(stamp.targets) and stamp.started)
-    notes += [f"keeping your {users[0]}{' and others' * (len(users) > 1)}"] if users else []
+    has_work = bool(due) or forced or not stamp.started  # a stage without targets runs once, to say so
+    notes = [] if has_work else ["already done"]
+    if stamp.started and 0 < len(due) < len(stamp.targets):
+        notes.append(f"{len(due)} of {len(stamp.targets)} outputs")
+    if users:
+        notes.append(f"keeping your {users[0]}{' and others' if users[1:] else ''}")
     print(": ".join([title, *notes]), flush=True)
     check_unshared(ledger, [*stamp.orphans(), *_replaced(stamp, list(due), forced)])
     ledger.remove(stamp.orphans())
-    if due or forced or not stamp.started:
+    if has_work:
         write_json(root / paths.RUN, run)
         _make(stamp, list(due), commands, forced)
     else:
         stamp.finish({})
+        # Steps that run alone read run.json, so it takes the new options even if no stage so far needed them.
         if number == run["stop_stage"] and read_json(root / paths.RUN).get("options") != run["options"]:
             withdraw(root, number + 1)
             write_json(root / paths.RUN, run)
