@@ -19,21 +19,23 @@ LAG = 3  # frames either side, against which a frame's detail is measured
 CHANCE_COSINE = 0.4  # of the detail of two frames, where a person repeats a sound well
 MAX_LIKENESS = 10.0  # cosines above chance, summed along one stretch; people reach about 6
 EDGE = 1000  # frames at each end of a take's speech that are searched, so that time grows in proportion
-PAUSE, MIN_PART, MAX_PAUSES = 25, 10, 4  # the first two in frames
+PAUSE, MIN_PART, MAX_PAUSES = 25, 15, 4  # the first two in frames
 # The log-likelihood ratio that a take's two parts are one voice. A lone take cannot be searched for a played
 # sound, so it must prove this; among several it is enough that nothing disproves it.
 MIN_VOICE_ALONE, MIN_VOICE = 3.5, -1.2
 
 
 def intrusion(model: Model, takes: Sequence[Utterance], gender: str) -> str | None:
-    """Why the takes must not be enrolled, if so."""
-    for take, other in pairwise([*takes, takes[0]] if len(takes) > 1 else []):
-        likeness, stretch = played_sound(take.cepstra(), take.voiced(), other.cepstra())
-        if likeness > MAX_LIKENESS:
-            return (
-                f"{take.key}: the sound {_span(stretch)} is in {other.key} too, more exactly than a person repeats "
-                "anything; record each take afresh, after any chime or instruction has ended"
-            )
+    """Why the takes must not be enrolled, if so. What only a few of them hold stays out of the template."""
+    pairs = pairwise([*takes, takes[0]] if len(takes) > 1 else [])
+    found = [(*played_sound(take.cepstra(), take.voiced(), other.cepstra()), take, other) for take, other in pairs]
+    played = [match[1:] for match in found if match[0] > MAX_LIKENESS]
+    if 2 * len(played) >= len(takes):
+        stretch, take, other = played[0]
+        return (
+            f"{take.key}: the sound {_span(stretch)} is in {other.key} too, more exactly than a person repeats "
+            "anything; record each take afresh, after any chime or instruction has ended"
+        )
     splits = [(*split, take) for take in takes if (split := _least_alike_parts(model, take, gender))]
     if len(takes) == 1 and splits and splits[0][0] < MIN_VOICE_ALONE:
         remedy = "say the phrase alone and without a pause, or give two takes"
