@@ -41,7 +41,7 @@ digits:
       max_norm: 1.4
       prosody: {state_weight: 4, word_weight: 160, level_weight: 85}
       insertion_cost: 160
-      omission_bonus: -100  # prosody tells of a word that was squeezed in, and the garbage model can hide a true one
+      omission_bonus: -40  # prosody already tells of a word that was squeezed in
       max_insertions: 4
   score_norm: {kind: II, most_tests: 600}
   fusions:

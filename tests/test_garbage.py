@@ -21,6 +21,7 @@ WORDS, STATES, PROMPT = 6, 4, (0, 1, 2, 3, 4)
 MEANS = np.vstack([np.zeros(16), 1.5 * np.random.default_rng(0).standard_normal((WORDS * STATES, 16))])
 SOUNDS = {  # each frame's mean
     "tone": np.full((40, 16), 6.0),
+    "long tone": np.tile(MEANS[23], (300, 1)),
     "held vowel": MEANS[[6] * 50],
     "other speech": MEANS[np.repeat([3, 17, 10, 22, 8, 1, 15, 20, 5, 12], 9)],
 }
@@ -66,7 +67,7 @@ def hmm():
 @pytest.fixture(scope="module")
 def score(hmm):
     check = PromptCheck(
-        dimension=16, insertion_cost=160, omission_bonus=-100, max_insertions=4, max_norm=1.4, prosody=Prosody()
+        dimension=16, insertion_cost=160, omission_bonus=-40, max_insertions=4, max_norm=1.4, prosody=Prosody()
     )
     check.train(TrainingData(strings(60, hmm), WORDS, alignments={"forced": hmm}))
     models = check.stack([Enrolled(check.enroll([Enrolment("", strings(3, hmm), [])])[0])])
@@ -97,7 +98,7 @@ def test_frames_are_standardised_by_the_chosen_ones(rng):
 
 
 @pytest.mark.parametrize("at", [0, 2, 5], ids=["before", "between", "after"])
-@pytest.mark.parametrize("sound", SOUNDS)
+@pytest.mark.parametrize("sound", ["tone", "held vowel", "other speech"])
 def test_other_sounds_are_aligned_as_no_word(hmm, sound, at):
     utterance, states = recording(inserted(at, sound), 100)
     alignment = hmm.align(utterance)

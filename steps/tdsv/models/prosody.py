@@ -13,6 +13,7 @@ from tdsv.frontend.vad import DECIBEL
 from tdsv.parts import learned, setting
 
 VARIANCE_FLOOR = 0.02  # of a state's log duration
+MAX_HELD, HELD_COST = 30, 3.0  # frames in one state, and the cost of each further one, which a long tone would win
 USUAL_QUIET = 3 * DECIBEL  # a word's peak may lie this far below the median word's at no cost
 
 
@@ -44,7 +45,13 @@ class Prosody:
         states = ((np.log(durations) - means) ** 2 / variances - 1).sum()
         pace = np.log(durations.sum(axis=1) / np.exp(means + variances / 2).sum(axis=1))
         uneven, quiet = pace - _median(pace), np.maximum(_median(peaks) - peaks - USUAL_QUIET, 0)
-        return self.state_weight * states + self.word_weight * uneven @ uneven + self.level_weight * quiet @ quiet
+        held = np.maximum(durations - MAX_HELD, 0).sum()
+        return (
+            HELD_COST * held
+            + self.state_weight * states
+            + self.word_weight * uneven @ uneven
+            + self.level_weight * quiet @ quiet
+        )
 
 
 def _median(values: np.ndarray) -> float:

@@ -102,8 +102,10 @@ class WordHmm(Aligner):
 
     def chain(self, words: Sequence[int]) -> np.ndarray:
         """The states of the words in turn, with silence around each."""
-        runs = ((*range(1 + word * self.states, 1 + (word + 1) * self.states), SILENCE) for word in words)
-        return np.array([SILENCE, *(state for run in runs for state in run)])
+        chain = [SILENCE]
+        for word in words:
+            chain += *range(1 + word * self.states, 1 + (word + 1) * self.states), SILENCE
+        return np.array(chain)
 
     def _forced(self, utterance: Utterance) -> np.ndarray:
         """The alignment in which all that is not silence belongs to a word."""

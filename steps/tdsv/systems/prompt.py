@@ -106,14 +106,15 @@ class PromptCheck(System):
         prompt, (frames, speech) = utterance.words, self._heard(utterance)
         projected = self._projected(self._spliced(frames))
         unadapted = self.means @ projected.T - 0.5 * np.vecdot(self.means, self.means)[:, None]
+        # Two models' log-likelihoods are added, so the garbage model's costs are doubled.
         loglikes = self.hmm.with_gaps(self.hmm.loglikes(frames, utterance.voiced()) + unadapted, scale=2)
-
-        own_cost = self._prosody_cost(utterance, prompt, self.hmm.path(loglikes, prompt))
+        own_path = self.hmm.path(loglikes, prompt)
+        own_cost = self._prosody_cost(utterance, prompt, own_path)
 
         def reading(words: Words) -> _Reading:
-            path, more = self.hmm.path(loglikes, words), len(words) - len(prompt)
+            path, more = own_path if words is prompt else self.hmm.path(loglikes, words), len(words) - len(prompt)
             total = path.loglikes.sum(dtype=float) - more * (self.insertion_cost if more > 0 else self.omission_bonus)
-            if more:  # it tells whether a word is there, and only blurs which word it is
+            if more:  # prosody tells whether a word is there, but only blurs which word it is
                 total += own_cost - self._prosody_cost(utterance, words, path)
             return _Reading(total, words, path.states)
 
