@@ -1,7 +1,9 @@
 """Symmetric score normalisation (digit paper, IV-C): the mean of z-norm and t-norm."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -70,19 +72,17 @@ class ScoreNorm:
         )
         moments = np.stack([means, (cohort_scores - (known @ effects).T).std(axis=1)[model]])
 
-        numbers: dict[Words, int] = {}
-        cohort_number = np.array([numbers.setdefault(string, len(numbers)) for string in cohort_strings])
-        trial_number = np.array([numbers.get(string, -1) for string in strings])[test]
-        for number in np.flatnonzero(np.bincount(cohort_number) >= self.least_same_string):
-            same = np.flatnonzero(trial_number == number)
-            moments[:, same] = self.test_moments(cohort_scores[:, cohort_number == number].T)[:, model[same]]
+        counts = Counter(cohort_strings)
+        for string in {string for string in strings if counts[string] >= self.least_same_string}:
+            cohort, tests = (np.array([one == string for one in side]) for side in (cohort_strings, strings))
+            moments[:, tests[test]] = self.test_moments(cohort_scores[:, cohort].T)[:, model[tests[test]]]
         return moments
 
 
 def _design(strings: Sequence[Words]) -> np.ndarray:
     """The regression's inputs. Each string's row holds the log of its length, and each word's share of it."""
-    lengths = np.array([len(string) for string in strings])
-    words = np.fromiter((word for string in strings for word in string), int)
+    lengths = np.fromiter(map(len, strings), int)
+    words = np.fromiter(chain.from_iterable(strings), int)
     shares = np.zeros((len(strings), words.max() + 1))
     np.add.at(shares, (np.repeat(np.arange(len(strings)), lengths), words), np.repeat(1 / lengths, lengths))
     return np.column_stack([np.log(lengths), shares])
