@@ -1,13 +1,16 @@
 #!/usr/bin/env python3
 """Stage 10: export all that `tdsv verify` needs, once it has given this run's scores from audio alone.
 
-Reads   the models of stages 2 to 9, and the audio of a few dev trials
+Reads   the models of stages 2 to 9, and the audio of a sample of train and of a few dev trials
 Writes  model/  or, if a swapped step makes the scores differ, only a message that says so
 """
 
 from statistics import median_low
 
 from tdsv.config.settings import Settings
+from tdsv.core.workload import spread
+from tdsv.corpora import foils
+from tdsv.errors import TdsvError
 from tdsv.experiment import paths
 from tdsv.experiment.calibration import load_calibrations
 from tdsv.experiment.cohorts import exported_cohorts
@@ -16,9 +19,12 @@ from tdsv.experiment.proof import disagreement
 from tdsv.experiment.sets import view
 from tdsv.experiment.step import log, step
 from tdsv.inference.model_files import Extras, install_model, speaker_digest, write_model
+from tdsv.inference.verifier import MIN_PROMPT
+from tdsv.io.audio import read_many
+from tdsv.models.familiarity import Familiarity
 from tdsv.models.gender import GenderModel
 
-MIN_PROMPT = 4  # words
+MAX_HEARD, MAX_SECONDS = 200, 10  # the utterances of train that say what is familiar, and how much of each
 
 
 def without_outside_systems(settings: Settings) -> Settings:
@@ -28,6 +34,13 @@ def without_outside_systems(settings: Settings) -> Settings:
         outside |= {name} if outside & set(fusion.inputs) else set()
     fusions = {name: tree for name, tree in settings.tree["fusions"].items() if name not in outside}
     return Settings(settings.task, settings.tree | {"external": {}, "fusions": fusions})
+
+
+def familiarity(exp: Experiment) -> Familiarity:
+    train, rate = view(exp, "train", as_recorded=True), exp.settings.audio.rate
+    audio = read_many((train.data.sources[key] for key in spread(train.in_use, MAX_HEARD)), rate)
+    own = [samples[: MAX_SECONDS * rate].copy() for samples in audio if not isinstance(samples, TdsvError)]
+    return Familiarity.train(own, rate, exp.corpus["synthetic"], foils.generated_voices(), foils.tunes())
 
 
 def write(exp: Experiment, settings: Settings) -> None:
@@ -47,6 +60,7 @@ def write(exp: Experiment, settings: Settings) -> None:
         prompt_length=max(MIN_PROMPT, median_low(len(dev.words.get(key, ())) for key in dev.tests)),
         trained_on=tuple(sorted(map(speaker_digest, {*train.data.speakers.values(), *dev.speakers.values()}))),
         measured=exp.measured,
+        familiarity=familiarity(exp),
     )
     write_model(exp.root / paths.NEW_MODEL, settings, exp.corpus["vocabulary"], calibrations, extras, cohort_tests)
 

@@ -20,5 +20,7 @@ with plain_errors():
         print(f"\n{closing_table(read_tsv(exp / 'results.tsv'))}\n")
         model = exp / "model" if (exp / "model/model.json").exists() else "none; see report/log/export_model.log"
         print(f"Results: {exp / 'results.tsv'}\nReport:  {exp / 'report.html'}\nModel:   {model}")
-        if not (run["options"].get("encoder") or read_json(exp / paths.CORPUS)["synthetic"]):
+        if read_json(exp / "model/model.json").get("speech") == "generated":
+            print("This model learned from GENERATED speech, so it enrols no real voice. Train with --data for that.")
+        elif not (run["options"].get("encoder") or read_json(exp / paths.CORPUS)["synthetic"]):
             print("With --encoder campplus (a 28 MB download), errors against other speakers typically fall by half.")

@@ -72,6 +72,8 @@ def rates(arguments: Namespace) -> None:
     from tdsv.report.rates import rate_rows, rates_table
 
     model = Model(arguments.path)
+    if model.extras.generated:
+        print("This model learned from GENERATED speech. It enrols no real voice, and its rates say nothing of one.")
     if measured := model.extras.measured:
         print(rates_table(list(rate_rows("", measured, model.threshold)), measured))
     else:

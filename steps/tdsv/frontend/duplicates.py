@@ -4,25 +4,33 @@ from collections.abc import Sequence
 
 import numpy as np
 
-MIN_SIMILARITY = 0.8  # of three frames in four. A speaker who repeats a phrase never keeps its timing that well
+from tdsv.core.utterance import Utterance
+
+MIN_SIMILARITY = 0.7  # of three voiced frames in four. A speaker who repeats a phrase never keeps its timing that well
 MIN_OVERLAP = 0.7  # of the shorter recording
 CANDIDATES = 4  # earlier recordings that each is compared with, so that time grows in proportion to their number
 
 
-def repeated_recording(frames: Sequence[np.ndarray], sketches: np.ndarray) -> tuple[int, int] | None:
-    """The places of a recording and of its copy, if there is one. Only those with the nearest sketches are compared.
+def repeated_recording(recordings: Sequence[Utterance]) -> tuple[int, int] | None:
+    """The places of a recording and of its copy, if there is one.
 
-    sketches: (recordings, dimension), such as each one's mean cepstra, which copying barely changes.
+    Only those with the nearest mean cepstra are compared, since copying barely changes them.
     """
-    for later in range(1, len(frames)):
-        for earlier in np.square(sketches[:later] - sketches[later]).sum(axis=1).argsort()[:CANDIDATES].tolist():
-            if is_same_recording(frames[earlier], frames[later]):
+    means = np.array([one.cepstra()[one.voiced(), 1:].mean(axis=0) for one in recordings])
+    for later in range(1, len(recordings)):
+        for earlier in np.square(means[:later] - means[later]).sum(axis=1).argsort()[:CANDIDATES].tolist():
+            if is_same_recording(
+                recordings[earlier].frames(), recordings[later].frames(), recordings[earlier].voiced()
+            ):
                 return earlier, later
     return None
 
 
-def is_same_recording(one: np.ndarray, other: np.ndarray) -> bool:
-    """Compares the frames (frames, dimension) at the time shift where they agree best, with no warping."""
+def is_same_recording(one: np.ndarray, other: np.ndarray, voiced: np.ndarray) -> bool:
+    """Compares the frames (frames, dimension) at the time shift where they agree best, with no warping.
+
+    `voiced` marks the speech of `one`. Pauses are not compared, since a codec replaces their faint noise.
+    """
     one, other = (frames - frames.mean(axis=0) for frames in (one, other))
     scales = np.vstack([one, other]).std(axis=0) + 1e-9
     one, other = (
@@ -33,6 +41,7 @@ def is_same_recording(one: np.ndarray, other: np.ndarray) -> bool:
     shift = (int(np.fft.irfft(spectrum.sum(axis=1), size).argmax()) + len(other)) % size - len(other)
     first, second = one[max(shift, 0) :], other[max(-shift, 0) :]
     overlap = min(len(first), len(second))
-    if overlap < MIN_OVERLAP * min(len(one), len(other)):
+    compared = voiced[max(shift, 0) :][:overlap]
+    if overlap < MIN_OVERLAP * min(len(one), len(other)) or not compared.any():
         return False
-    return bool(np.quantile(np.vecdot(first[:overlap], second[:overlap]), 0.25) > MIN_SIMILARITY)
+    return bool(np.quantile(np.vecdot(first[:overlap], second[:overlap])[compared], 0.25) > MIN_SIMILARITY)

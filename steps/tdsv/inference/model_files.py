@@ -19,6 +19,7 @@ from tdsv.errors import TdsvError
 from tdsv.frontend.network import file_checksum
 from tdsv.io import parameters
 from tdsv.io.files import written_whole
+from tdsv.models.familiarity import Familiarity
 from tdsv.models.gender import GenderModel
 
 MODEL_VERSION = 2
@@ -44,6 +45,12 @@ class Extras:
     prompt_length: int
     trained_on: tuple[str, ...]  # `speaker_digest` of each speaker of train and dev
     measured: Measurements | None = None
+    familiarity: Familiarity | None = None
+
+    @property
+    def generated(self) -> bool:
+        """Whether the model learned from generated speech, and so enrols no real voice."""
+        return bool(self.familiarity and self.familiarity.generated)
 
 
 class ModelFiles:
@@ -121,6 +128,7 @@ def write_model(
         "format": "tdsv model",
         "version": MODEL_VERSION,
         "task": settings.task,
+        "speech": "generated" if extras.generated else "real",
         "vocabulary": vocabulary,
         "fingerprint": _digest([enrolling, vocabulary, files]),
         "calibrations": list(calibrations),

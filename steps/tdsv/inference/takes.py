@@ -45,20 +45,22 @@ class Take:
 
 
 def check_recordings(model: Model, takes: Sequence[Take]) -> None:
-    """That each is usable, that none is given twice, and that together they say every word."""
+    """That they are usable and familiar speech, that none is given twice, and that together they say every word."""
     utterances = [take.utterance for take in takes]
     faults = [
         (take.utterance.key, take.quality.explain(fault)) for take in takes if (fault := model.fault(take.utterance))
     ]
     if faults:
         refuse([f"{name}: {fault}; record it again" for name, fault in faults], faults[0][1].code)
-    sketches = np.array([item.cepstra()[item.voiced(), 1:].mean(axis=0) for item in utterances])
-    if pair := repeated_recording([item.frames() for item in utterances], sketches):
+    names, familiarity = ", ".join(item.key for item in utterances), model.extras.familiarity
+    recordings = [take.sound.samples for take in takes]
+    if familiarity and (objection := familiarity.objection(recordings, model.settings.audio.rate)):
+        raise TdsvError(f"{names}: {objection}", "unfamiliar-speech")
+    if pair := repeated_recording(utterances):
         first, second = (utterances[place].key for place in pair)
         raise TdsvError(f"{second}: is the same recording as {first}; give each take once", "same-recording")
     said = {word for item in utterances for word in item.words}
     if uncovered := [word for number, word in enumerate(model.vocabulary) if number not in said]:
-        names = ", ".join(item.key for item in utterances)
         raise TdsvError(f"{names}: no take says {' '.join(uncovered)}; add one that does")
 
 
