@@ -31,7 +31,14 @@ digits:
     linear: {type: whitened, frontend: linear}
     lfcc: {type: whitened, frontend: lfcc}
   systems:
-    z-mel: &z {type: jfa, statistics: mel, relevance: 4, channel_rank: 40, iterations: 3, backend: weighted-cosine}
+    z-mel: &z
+      type: jfa
+      statistics: mel
+      relevance: 4
+      channel_rank: 40
+      max_channel_rank: 120
+      iterations: 3
+      backend: weighted-cosine
     z-linear: {<<: *z, statistics: linear}
     z-lfcc: {<<: *z, statistics: lfcc}
     quality: {type: quality}

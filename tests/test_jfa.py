@@ -170,3 +170,16 @@ def test_a_score_is_the_mean_over_the_test_s_words_of_centred_unit_vectors(facto
     vectors *= held / np.linalg.norm(vectors, axis=2, keepdims=True).clip(1e-9)
     expected = np.einsum("mwk,twk->mt", vectors[:2], vectors[2:]) / held[2:].sum(axis=(1, 2))
     assert_allclose(system.score(system.stack(models), tests)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("speakers", "max_rank", "rank"), [(4, 5, 2), (10, 5, 4), (20, 5, 5), (20, 0, 2)])
+def test_the_channel_rank_grows_with_the_speakers_up_to_its_limit(speakers, max_rank, rank):
+    true, rng, collector = true_model("z", False), np.random.default_rng(7), UbmStatistics()
+    utterances = [
+        Utterance("", Arrays(statistics=rows), speaker=str(speaker))
+        for speaker in range(speakers)
+        for rows in drawn_group(rng, true, 6)
+    ]
+    collector.gmm, system = true.gmm, JfaSystem(channel_rank=2, max_channel_rank=max_rank, iterations=1)
+    system.train(TrainingData(utterances, WORDS, statistics={"ubm": collector}))
+    assert system.jfa.channel.rank == rank

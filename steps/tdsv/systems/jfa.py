@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 BLOCK = 600  # utterances, in whole speakers
 EXTRACTED_AT_ONCE = 128
 UTTERANCES_PER_RANK, CLASSES_PER_RANK = 8, 2  # each dimension of U, and of V, needs so much data
+SPEAKERS_PER_RANK = 2.5  # of a channel rank that grows
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class JfaSystem(System):
     ood_statistics: str | None = None
     relevance: float = setting(2.0, 1e-3)
     channel_rank: int = setting(100, 1, 1000)
+    max_channel_rank: int = setting(0, 0, 1000)  # to which the rank grows, where train has speakers enough
     speaker_rank: int = setting(300, 1, 1000)
     iterations: int = setting(5, 1, 1000)
     backend: Backend = field(default_factory=Jdb)
@@ -111,7 +113,8 @@ class JfaSystem(System):
 
     def _fit(self, training: TrainingData, utterances: Sequence[Utterance], name: str, gmm: Gmm, local: bool) -> Jfa:
         speakers = list(grouped(utterances, lambda utterance: utterance.speaker).values())
-        rank = _supported_rank("channel", self.channel_rank, (len(utterances) - len(speakers)) // UTTERANCES_PER_RANK)
+        wanted = max(self.channel_rank, min(self.max_channel_rank, int(len(speakers) / SPEAKERS_PER_RANK)))
+        rank = _supported_rank("channel", wanted, (len(utterances) - len(speakers)) // UTTERANCES_PER_RANK)
         channel, speaker = Subspace.random(gmm.means.shape, rank, seed=0), None
         if self.factors == "y":
             classes = len(speakers) * (training.vocabulary_size if local else 1)
