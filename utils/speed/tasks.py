@@ -38,8 +38,8 @@ def score_vectors(backend_file: str, model_scp: str, test_scp: str, trial_list: 
     left = backend.model_side(np.stack([models[key] for key in trials.models])[:, None], 0, np.empty(0))[:, 0]
     right = backend.test_side(np.stack([tests[key] for key in trials.tests])[:, None])[:, 0]
     scores = np.empty(len(trials), np.float32)
-    for tile in trial_blocks(trials.model, trials.test, np.ones(len(trials), bool), np.zeros(len(left))):
-        scores[tile.trials] = (left[tile.models] @ right[tile.tests].T).ravel()[tile.cells]
+    for block in trial_blocks(trials.model, trials.test, np.ones(len(trials), bool), np.zeros(len(left))):
+        scores[block.trials] = (left[block.models] @ right[block.tests].T).ravel()[block.cells]
     ScoreFiles(trials).write_text(Path(output), scores)
 
 
