@@ -24,7 +24,9 @@ def vectors(bench: Bench) -> Iterator[Result]:
     """Vectors drawn about their speakers' own: 400 models against 2,500 tests."""
     rng, names = np.random.default_rng(0), [f"speaker{number:03d}" for number in range(SPEAKERS)]
     centres = rng.standard_normal((SPEAKERS, 1, DIMENSION), np.float32)
-    train, unseen = (centres + 2 * rng.standard_normal((SPEAKERS, takes, DIMENSION), np.float32) for takes in (TAKES, 8))
+    train, unseen = (
+        centres + 2 * rng.standard_normal((SPEAKERS, takes, DIMENSION), np.float32) for takes in (TAKES, 8)
+    )
     archives = {
         "train": {f"{name}-{take}": train[i, take] for i, name in enumerate(names) for take in range(TAKES)},
         "models": dict(zip(names, unseen[:, 0], strict=True)),
