@@ -14,7 +14,7 @@ from tdsv.corpora.options import plain_parser
 from tdsv.errors import TdsvError, nearest, plain_errors
 
 LOCAL = Path(__file__).resolve().parent
-NOT_CORPORA = {"prepare", "isolated_words", "an4"}
+NOT_CORPORA = {"prepare", "isolated_words", "an4", "starter"}
 
 parser = plain_parser(__doc__)
 parser.add_argument("name", metavar="NAME")

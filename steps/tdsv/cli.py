@@ -34,10 +34,10 @@ def _parser() -> Parser:
     parser = Parser(prog="tdsv", description=__doc__)
     parser.add_argument("--version", action="version", version=f"tdsv {__version__}")
     commands, parsers = parser.add_subparsers(required=True, metavar="COMMAND"), {}
-    for run in init, rates, prompt, enroll, verify:
+    for run in init, starter, rates, prompt, enroll, verify:
         parsers[run] = command = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         command.set_defaults(run=run)
-        command.add_argument("path", type=Path, metavar="DIR" if run is init else "MODEL")
+        command.add_argument("path", type=Path, metavar="DIR" if run in (init, starter) else "MODEL")
         if run in (enroll, verify):
             command.add_argument("speaker", metavar="SPEAKER_FILE")
             command.add_argument(
@@ -45,6 +45,7 @@ def _parser() -> Parser:
             )
             command.add_argument("--phrase", metavar="NAME", help="one of several pass-phrases in the speaker file")
             command.add_argument("--channel", type=int, metavar="N", help="from 0: for audio whose channels differ")
+    parsers[starter].add_argument("--encoder", default="campplus", metavar="FILE.onnx", help="default: download it")
     parsers[prompt].add_argument("--length", type=int, metavar="N", help="in words (default: as in dev's tests)")
     add = parsers[enroll].add_argument
     add("--text", action="append", default=[], help="for digits: what a recording says; one for each, in order")
@@ -64,6 +65,15 @@ def init(arguments: Namespace) -> None:
 
     lay_out(arguments.path)
     print(f"laid out {arguments.path}; now: cd {arguments.path} && ./run.sh")
+
+
+def starter(arguments: Namespace) -> None:
+    """Write a pass-phrase model that needs no corpus."""
+    from tdsv.inference.starter import write_starter
+
+    path = arguments.path
+    done = f"wrote {path}" if write_starter(path, arguments.encoder) else f"{path} holds the starter already"
+    print(f"{done}; now: tdsv enroll {path} me.speaker take1.wav take2.wav take3.wav")
 
 
 def rates(arguments: Namespace) -> None:

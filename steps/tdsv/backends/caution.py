@@ -28,6 +28,7 @@ class CautiousRatio(GenuineRatio):
     # A least weight for each measure, in gaps between dev's genuine and sly trials. It is for conditions better than
     # dev's, which no copy of dev can show.
     min_weights: tuple[float, ...] = ()
+    margin: float = setting(0.0, 0)  # doubt for every trial, where users will be unlike dev; --calibrate ends it
     usual: np.ndarray = learned()  # (measures,)
     weights: np.ndarray = learned()
 
@@ -54,12 +55,12 @@ class CautiousRatio(GenuineRatio):
 
     def adapted_to(self, scores: np.ndarray) -> Self:
         adapted = copy(self)
-        adapted.usual = _usual(scores)
+        adapted.usual, adapted.margin = _usual(scores), 0.0
         return adapted
 
     def apply(self, scores: np.ndarray, genders: np.ndarray) -> np.ndarray:
         classes = scores[:, : len(CLASSES)]
-        doubt = np.outer(self._excess(scores) @ self.weights, np.isin(range(len(CLASSES)), (SLY, NAIVE)))
+        doubt = np.outer(self._excess(scores) @ self.weights + self.margin, np.isin(range(len(CLASSES)), (SLY, NAIVE)))
         plain, doubted = super().apply(classes, genders), super().apply(classes + doubt, genders)
         return np.maximum(doubted, np.minimum(plain, np.tanh(plain)))
 

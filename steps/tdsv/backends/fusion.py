@@ -135,6 +135,17 @@ class LogisticClasses(ClassFusion):
 
 
 @dataclass
+class IndependentClasses(Fusion):
+    """The four classes from a ratio of the voice and one of the text, so that neither can make up for the other."""
+
+    gives_classes: ClassVar[bool] = True
+
+    def apply(self, scores: np.ndarray, genders: np.ndarray) -> np.ndarray:
+        voice, text = scores.T
+        return log_softmax(np.column_stack([voice + text, voice, text, np.zeros_like(text)]))
+
+
+@dataclass
 class GenuineRatio(Fusion):
     """Genuine against a weighted mixture of the three impostures, from the four classes' log-likelihoods.
 

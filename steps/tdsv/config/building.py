@@ -35,6 +35,8 @@ TYPES = {
         "quality": "tdsv.systems.quality:Quality",
         "embedding": "tdsv.systems.encoder:Embedding",
         "word-embeddings": "tdsv.systems.encoder:WordEmbeddings",
+        "rarity": "tdsv.systems.encoder:Rarity",
+        "length": "tdsv.systems.quality:Length",
         "warped-embeddings": "tdsv.systems.encoder:WarpedEmbeddings",
     },
     "Backend": {
@@ -48,6 +50,7 @@ TYPES = {
         "gaussian-classes": "tdsv.backends.fusion:GaussianClasses",
         "logistic-classes": "tdsv.backends.fusion:LogisticClasses",
         "genuine-ratio": "tdsv.backends.fusion:GenuineRatio",
+        "independent-classes": "tdsv.backends.fusion:IndependentClasses",
         "cautious-ratio": "tdsv.backends.caution:CautiousRatio",
         "rescaling": "tdsv.backends.rescaling:Rescaling",
         "class-rescaling": "tdsv.backends.rescaling:ClassRescaling",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tdsv.backends.caution import CautiousRatio
-from tdsv.backends.fusion import Alias, Fusion, GenuineRatio
+from tdsv.backends.fusion import Alias, Fusion, GenuineRatio, IndependentClasses
 from tdsv.config.loading import SECTIONS
 from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError, nearest
@@ -90,6 +90,8 @@ def _check_fusions(settings: Settings, fusions: dict[str, Fusion]) -> None:
                 raise TdsvError(f"setting fusions.{name}.inputs: must be the four classes, and then single measures")
         elif isinstance(fusion, GenuineRatio) and classes != [True]:
             raise TdsvError(f"setting fusions.{name}.inputs: must be one fusion that gives the four classes")
+        if isinstance(fusion, IndependentClasses) and classes != [False, False]:
+            raise TdsvError(f"setting fusions.{name}.inputs: must be the voice's ratio, and then the text's")
         if isinstance(fusion, Alias) and classes != [False]:
             raise TdsvError(f"setting fusions.{name}.inputs: must be one score")
 

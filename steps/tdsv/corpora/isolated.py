@@ -11,14 +11,13 @@ from tdsv.core.workload import grouped
 from tdsv.corpora.description import Description
 from tdsv.corpora.protocol import SETS, TAKES, TEST_WORDS, Entry, Protocol, split_speakers, write_corpus
 from tdsv.corpora.raw import files_under
-from tdsv.corpora.recording import RATE, Handset, for_each, seeded, write_wav
+from tdsv.corpora.recording import RATE, Handset, for_each, joined, seeded, write_wav
 from tdsv.corpora.takes import as_id, find_takes, read_genders, read_takes
 from tdsv.data.words import vocabulary_of
 from tdsv.errors import TdsvError, refuse
 
 HANDSETS = 3  # that each take of a digit is played through
 MIN_TAKES = 4  # in all, of a speaker who only trains
-DITHER = 1e-4  # so that pauses are not digital silence
 
 
 class JoinedCorpus:
@@ -143,8 +142,6 @@ class JoinedCorpus:
         rng = seeded(self.description.seed, "audio", session[0].name)
         handset = Handset.draw(rng, rate=self.rate) if self.description.handsets else None
         for entry in session:
-            pieces = [np.pad(word, rng.integers(self.rate // 20, size=2)) for word in self.parts[entry.name]]
-            samples = np.pad(np.concatenate(pieces), rng.integers(self.rate // 8, self.rate // 3, size=2))
-            samples = 0.5 * samples / np.abs(samples).max() + rng.normal(0, DITHER, len(samples))
+            samples = joined(self.parts[entry.name], rng, self.rate)
             path = folder / Path(entry.location).relative_to(self.out)
             write_wav(path, handset.record(samples, rng) if handset else samples, self.rate)

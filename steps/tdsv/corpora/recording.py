@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 RATE = 8000
 RESPONSE_LENGTH = 1024
+DITHER = 1e-4  # so that pauses are not digital silence
 Job = TypeVar("Job")
 
 
@@ -53,6 +54,13 @@ class Handset:
         noise = _filtered(rng.standard_normal(len(samples), np.float32), self.noise_filter)
         mixed = speech + noise * (speech.std() / noise.std() * 10 ** (-self.snr / 20))
         return mixed * (self.level / max(np.abs(mixed).max(), 1e-12))
+
+
+def joined(words: Sequence[np.ndarray], rng: np.random.Generator, rate: int) -> np.ndarray:
+    """One utterance of these words, with short pauses between them and longer ones at its ends."""
+    pieces = [np.pad(word, rng.integers(rate // 20, size=2)) for word in words]
+    samples = np.pad(np.concatenate(pieces), rng.integers(rate // 8, rate // 3, size=2))
+    return 0.5 * samples / np.abs(samples).max() + rng.normal(0, DITHER, len(samples))
 
 
 def write_wav(path: Path, samples: np.ndarray, rate: int = RATE) -> None:

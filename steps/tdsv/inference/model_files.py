@@ -152,6 +152,15 @@ def write_recalibrated(
     _write_header(path, header | {"version": MODEL_VERSION})
 
 
+def write_with_encoder(path: Path, source: Path, encoder: Path) -> None:
+    """A copy of a model with another conversion of its encoder. It keeps the fingerprint, and so the speaker files."""
+    header = json.loads((source / "model.json").read_bytes())
+    for name in header["files"]:
+        shutil.copyfile(encoder if name == ENCODER else source / name, path / name)
+    header["files"][ENCODER] = checksum = _checksum(path / ENCODER)
+    _write_header(path, header | {"settings": with_encoder_file(header["settings"], checksum=checksum)})
+
+
 def install_model(new: Path, path: Path) -> None:
     """Move a model's files over those at `path`, and leave all else there, such as speaker files, as it is.
 

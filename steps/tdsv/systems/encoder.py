@@ -38,7 +38,10 @@ class EncoderSystem(System):
     def train(self, training: TrainingData) -> None:
         groups = spread(list(grouped(training.utterances, lambda item: item.speaker).values()), MAX_SPEAKERS)
         sample = [spread(group, MAX_UTTERANCES // len(groups)) for group in groups]
-        speakers = [np.array([*map(self._embedding, group)], float) for group in sample]
+        self._learn([np.array([*map(self._embedding, group)], float) for group in sample])
+
+    def _learn(self, speakers: list[np.ndarray]) -> None:
+        """From each speaker's embeddings."""
         deviations = np.vstack([own - own.mean(axis=0) for own in speakers])
         variances, axes = np.linalg.eigh(deviations.T @ deviations)
         shrunk = (1 - self.shrinkage) * variances / (variances.mean() + 1e-12) + self.shrinkage
@@ -78,6 +81,24 @@ class Embedding(EncoderSystem):
 
     def score(self, models: np.ndarray, tests: Sequence[Probe]) -> np.ndarray:
         return (models @ unit(self._whitened(np.vstack([test.matrix for test in tests]))).T)[None]
+
+
+@dataclass
+class Rarity(Embedding):
+    """How far both sides lie from their nearest train speakers. A match between common voices is weaker evidence."""
+
+    neighbours: int = setting(10, 1)
+    voices: np.ndarray = learned()  # (speakers, dimension)
+    is_evidence: ClassVar[bool] = False
+
+    def _learn(self, speakers: list[np.ndarray]) -> None:
+        super()._learn(speakers)
+        self.voices = unit(self._whitened(np.array([own.mean(axis=0) for own in speakers], np.float32)))
+
+    def score(self, models: np.ndarray, tests: Sequence[Probe]) -> np.ndarray:
+        sides = models, unit(self._whitened(np.vstack([test.matrix for test in tests])))
+        one, other = (np.sort(side @ self.voices.T)[:, -self.neighbours :].mean(axis=1) for side in sides)
+        return 1 - np.add.outer(one, other)[None] / 2
 
 
 @dataclass

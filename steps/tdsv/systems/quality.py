@@ -62,6 +62,26 @@ class Quality(System):
         return np.stack([masking, background, np.broadcast_to(models[:, 2, :1], masking.shape)][: len(self.variants)])
 
 
+@dataclass
+class Length(System):
+    """The log of the frames of speech on a trial's shorter side. Long phrases raise impostors' cosines too."""
+
+    normalise: bool = False
+    is_evidence: ClassVar[bool] = False
+
+    def extract(self, utterances: Sequence[Utterance]) -> list[np.ndarray]:
+        return [np.log1p([[utterance.voiced().sum()]]) for utterance in utterances]
+
+    def enroll(self, enrolments: Sequence[Enrolment]) -> list[np.ndarray]:
+        return [np.mean(self.extract(enrolment.takes), axis=0) for enrolment in enrolments]
+
+    def stack(self, models: Sequence[Enrolled]) -> np.ndarray:
+        return np.vstack([model.matrix for model in models])
+
+    def score(self, models: np.ndarray, tests: Sequence[Probe]) -> np.ndarray:
+        return np.minimum(models, np.hstack([test.matrix for test in tests]))[None]
+
+
 def _spectra(utterance: Utterance) -> np.ndarray:
     """Of speech and of the background, in dB: (2, BANDS)."""
     raw = utterance.cepstra()
