@@ -26,4 +26,4 @@ passphrase:
         inputs: [classes, quality-likeness, quality-background, length, quality-masking]
         min_weights: [2, 0.4, 0.12]
         playback: 0.7
-        margin: 1.7  # with which at most 2% of impostors passed, on each corpus that was left out
+        margin: 2  # chosen on the corpora that were left out in turn; see docs/starter.md
