@@ -5,6 +5,7 @@ Reads   the models of stages 2 to 9, and the audio of a sample of train and of a
 Writes  model/  or, if a swapped step makes the scores differ, only a message that says so
 """
 
+from dataclasses import replace
 from statistics import median_low
 
 from tdsv.config.settings import Settings
@@ -40,7 +41,8 @@ def familiarity(exp: Experiment) -> Familiarity:
     train, rate = view(exp, "train", as_recorded=True), exp.settings.audio.rate
     audio = read_many((train.data.sources[key] for key in spread(train.in_use, MAX_HEARD)), rate)
     own = [samples[: MAX_SECONDS * rate].copy() for samples in audio if not isinstance(samples, TdsvError)]
-    return Familiarity.train(own, rate, exp.corpus["synthetic"], foils.generated_voices(), foils.tunes())
+    trained = Familiarity.train(own, rate, exp.corpus["synthetic"], foils.generated_voices(), foils.tunes())
+    return replace(trained, high_voices=exp.settings.speech.high_voices)
 
 
 def write(exp: Experiment, settings: Settings) -> None:

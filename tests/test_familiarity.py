@@ -4,6 +4,7 @@ The tests have no real speech. Its stand-in is a second kind of voice, which sha
 """
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -75,3 +76,5 @@ def test_another_model_takes_new_and_noisy_voices_but_not_what_is_far_from_them(
     assert "sounds like generated speech" in familiarity.objection(generated_takes(rng, "m"), RATE)
     for sounds, rate in (takes, RATE // 2), (takes, RATE * 2), ([tune], RATE):
         assert "unlike the model's speech" in familiarity.objection(sounds, rate)
+    for_anyone = replace(familiarity, high_voices=True)
+    assert for_anyone.objection(takes, RATE * 2) is None and for_anyone.objection(takes, RATE // 2)

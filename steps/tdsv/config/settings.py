@@ -41,6 +41,7 @@ class SpeechSettings:
     most_seconds_a_word: float = setting(2.0, 0.1)  # digits: a recording that says far more is no answer to its prompt
     wideband: bool = False  # telephone audio is unusable; if train or dev is such audio, the run takes 8 kHz instead
     other_sounds: bool = False  # a loud tone or noise beside the speech leaves it usable
+    high_voices: bool = False  # enrol voices far higher than train's, which sound like speech at a wrong sample rate
     check_text: bool = False  # digits: leave out of train what does not say its text
 
 

@@ -74,6 +74,7 @@ class Familiarity:
     generated: bool  # whether train is
     synthesiser: Density
     densities: dict[str, Density]  # of train as it is ("own"), of train at twice its speed ("fast"), and of "music"
+    high_voices: bool = False  # are enrolled, though they cannot be told from sped-up speech
 
     @classmethod
     def train(
@@ -105,7 +106,7 @@ class Familiarity:
             return "this sounds like generated speech, and the model knows only real voices; record a person"
         if self.densities and (
             self._lead("music", "own", views) > MAX_MUSIC
-            or self._lead("fast", "own", views) > MAX_FAST
+            or (not self.high_voices and self._lead("fast", "own", views) > MAX_FAST)
             or self._lead("own", "fast", _views(takes, 2 * rate)) > MAX_SLOW  # it sounds right at twice its speed
         ):
             return "this is unlike the model's speech; check that it is no music, and that its sample rate is right"
