@@ -62,7 +62,7 @@ def test_generated_speech_is_known_by_its_sound_and_new_generated_voices_are_fam
     assert [familiarity.objection(generated_takes(rng, gender), RATE) for gender in "mf" * 20] == [None] * 40
 
 
-def test_another_model_takes_new_and_noisy_voices_but_not_what_is_far_from_them():
+def test_another_model_takes_new_and_noisy_voices_but_not_what_is_far_from_them(monkeypatch):
     rng = np.random.default_rng(2)
     familiarity, time = trained([other_voice(rng) for _ in range(60)]), np.arange(RATE // 3) / RATE
     assert not familiarity.generated
@@ -76,5 +76,7 @@ def test_another_model_takes_new_and_noisy_voices_but_not_what_is_far_from_them(
     assert "sounds like generated speech" in familiarity.objection(generated_takes(rng, "m"), RATE)
     for sounds, rate in (takes, RATE // 2), (takes, RATE * 2), ([tune], RATE):
         assert "unlike the model's speech" in familiarity.objection(sounds, rate)
+    monkeypatch.setattr("tdsv.models.familiarity.MAX_MUSIC", np.inf)  # which these voices also pass when sped up
     for_anyone = replace(familiarity, high_voices=True)
+    assert familiarity.objection(takes, RATE * 2)
     assert for_anyone.objection(takes, RATE * 2) is None and for_anyone.objection(takes, RATE // 2)
