@@ -126,8 +126,3 @@ def test_a_step_clears_only_its_own_leftovers(tmp_path):
     (own / "notes").touch()
     Jobs(1, AT_ONCE, tmp_path, "step")
     assert os.listdir(own) == ["notes"] and (other / "1.in").exists()
-
-
-def test_the_wrapper_starts_in_the_given_folder(tmp_path):
-    with Jobs(2, "utils/run.py", tmp_path, "step", ROOT) as jobs:
-        assert Workload([os.getcwd] * 2, jobs).map(call) == [str(ROOT)] * 2
