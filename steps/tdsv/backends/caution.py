@@ -12,6 +12,7 @@ from tdsv.core.trials import CLASSES, GENUINE, NAIVE, SLY
 from tdsv.parts import learned, setting
 
 USUAL = 0.6  # the quantile of each measure in dev, up to which a trial is taken to be like dev's
+USUAL_ONCE_ADAPTED = 0.95  # the same in --calibrate's data, which shows the very conditions of use
 RIDGE = 1e-3
 
 
@@ -55,7 +56,7 @@ class CautiousRatio(GenuineRatio):
 
     def adapted_to(self, scores: np.ndarray) -> Self:
         adapted = copy(self)
-        adapted.usual, adapted.margin = _usual(scores), 0.0
+        adapted.usual, adapted.margin = _usual(scores, USUAL_ONCE_ADAPTED), 0.0
         return adapted
 
     def apply(self, scores: np.ndarray, genders: np.ndarray) -> np.ndarray:
@@ -68,7 +69,7 @@ class CautiousRatio(GenuineRatio):
         return (scores[:, len(CLASSES) :] - self.usual).clip(0)
 
 
-def _usual(scores: np.ndarray) -> np.ndarray:
+def _usual(scores: np.ndarray, quantile: float = USUAL) -> np.ndarray:
     """A measure is 0 where it cannot be taken. If that is so throughout, it never counts."""
     taken = (column[column > 0] for column in scores[:, len(CLASSES) :].T)
-    return np.array([np.quantile(values, USUAL) if len(values) else np.inf for values in taken])
+    return np.array([np.quantile(values, quantile) if len(values) else np.inf for values in taken])
