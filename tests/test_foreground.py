@@ -11,6 +11,7 @@ from tdsv.frontend.cepstra import Cepstra
 from tdsv.frontend.foreground import ForegroundVad, sounds
 from tdsv.frontend.vad import EnergyVad
 from tdsv.inference.intrusions import MAX_LIKENESS, played_sound
+from tdsv.models.familiarity import Familiarity
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 FRONT_END, PHRASE = Cepstra("mfcc", cepstra=14, high_hz=-100), ["malu", "rino"]
@@ -92,6 +93,14 @@ def victim(default_run):
     run = default_run("passphrase")
     wav, takes = table(run.data / "eval/wav.scp"), next(iter(table(run.data / "eval/enroll").values())).split()
     return Verifier(run.exp / "model"), [soundfile.read(wav[take])[0] for take in takes]
+
+
+def test_a_chime_is_not_judged_for_how_familiar_the_speech_is(victim, monkeypatch):
+    (verifier, takes), judged = victim, []
+    monkeypatch.setattr(Familiarity, "objection", lambda self, recordings, rate: judged.append(len(recordings[0])))
+    chimed = [after(OTHER_SOUNDS["tune"], take) for take in takes[:2]]
+    verifier.enroll(takes[:2], rate=RATE), verifier.enroll(chimed, rate=RATE)
+    assert judged[0] == len(takes[0]) and len(chimed[0]) - judged[1] > 0.8 * len(OTHER_SOUNDS["tune"])
 
 
 def test_a_chime_in_every_recording_adds_nothing_to_a_score(victim):

@@ -10,11 +10,14 @@ from tdsv.core.utterance import Enrolment, Utterance
 from tdsv.errors import Reason, TdsvError, refuse
 from tdsv.frontend.duplicates import repeated_recording
 from tdsv.frontend.quality import speech_seconds
+from tdsv.frontend.vad import FRAMES_PER_SECOND, EnergyVad, spread
 from tdsv.inference.arguments import Sound
 from tdsv.inference.decision import Quality
 from tdsv.inference.intrusions import intrusion
 from tdsv.inference.model import Model, Voiceprint
+from tdsv.models.aligner import attempt
 
+NEAR_SPEECH = 15  # frames, within which a sound is taken for part of the words
 AGREEMENT_FOLDS = 5  # with more takes than this, each is tried against those outside its fold, and not all others
 # A take is refused below these log-likelihood ratios against the others. Short pass-phrases give less extreme ones.
 MIN_AGREEMENT = {
@@ -53,7 +56,7 @@ def check_recordings(model: Model, takes: Sequence[Take]) -> None:
     if faults:
         refuse([f"{name}: {fault}; record it again" for name, fault in faults], faults[0][1].code)
     names, familiarity = ", ".join(item.key for item in utterances), model.extras.familiarity
-    recordings = [take.sound.samples for take in takes]
+    recordings = [_without_other_sounds(model, take) for take in takes]
     if familiarity and (objection := familiarity.objection(recordings, model.settings.audio.rate)):
         raise TdsvError(f"{names}: {objection}", "unfamiliar-speech")
     if pair := repeated_recording(utterances):
@@ -73,6 +76,16 @@ def check_speech(model: Model, takes: Sequence[Take], gender: str, other_phrases
         takes[found[0]].refuse(found[1])
     if other_phrases:
         _check_same_voice(model, utterances, other_phrases)
+
+
+def _without_other_sounds(model: Model, take: Take) -> np.ndarray:
+    """The take's samples, less each sound that the scores leave out, such as a chime before the words."""
+    utterance, samples, speech = take.utterance, take.sound.samples, take.utterance.voiced()
+    for aligner in list(model.settings.alignments)[:1]:
+        speech = attempt(utterance, utterance.alignment(aligner))
+    other = EnergyVad().voiced(utterance.cepstra()) & ~spread(speech, NEAR_SPEECH, NEAR_SPEECH)
+    cut = np.flatnonzero(np.repeat(other, model.settings.audio.rate // FRAMES_PER_SECOND))
+    return np.delete(samples, cut)
 
 
 def _disagreement(model: Model, takes: Sequence[Utterance], gender: str) -> tuple[int, Reason] | None:
