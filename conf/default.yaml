@@ -2,6 +2,7 @@
 
 audio: {declip: true}
 frontend: {kind: mfcc}
+speech: {high_voices: true}  # or enrolment would refuse a high voice as sped-up speech
 
 # Generated noise, rooms and microphones. Every part trains on train's copies, and `final` learns from dev's how much
 # an impostor gains by sharing the victim's conditions.

@@ -5,7 +5,7 @@ base: default.yaml
 passphrase:
   with_encoder:
     audio: {rate: 8000}
-    speech: {wideband: false, high_voices: true}
+    speech: {wideband: false}
     # The pooled corpus has its own handsets, and each phrase stands alone.
     protocol: {noisy_train: 0, pool_phrases: false, one_phrase: false}
     frontends: {narrow: null}

@@ -12,14 +12,34 @@ from dataclasses import replace
 from pathlib import Path
 
 from tdsv.backends.error_rates import ErrorRates, Measurements
+from tdsv.core.workload import spread
 from tdsv.corpora.unsplit import Unsplit
+from tdsv.data.sets import DataSet
+from tdsv.errors import TdsvError
 from tdsv.experiment import paths
 from tdsv.experiment.step import log, step
 from tdsv.inference.batch import BatchScorer
+from tdsv.inference.model import Model
 from tdsv.inference.model_files import install_model, speaker_digest, write_recalibrated
 from tdsv.inference.recalibration import adapted_calibrations, margin, score_for_each_calibration
+from tdsv.io.audio import read_many
 from tdsv.io.results import write_tsv
 from tdsv.report.rates import COLUMNS, rate_rows, rates_table
+
+MAX_SAMPLED = 10  # recordings, which tell whether the data is generated
+
+
+def check_enrollable(model: Model, data: DataSet) -> None:
+    """A model of generated speech enrols no real voice, however it is calibrated."""
+    familiarity, rate = model.extras.familiarity, model.settings.audio.rate
+    if familiarity and familiarity.generated:
+        audio = read_many(spread(list(data.sources.values()), MAX_SAMPLED), rate)
+        if familiarity.objection([samples for samples in audio if not isinstance(samples, TdsvError)], rate):
+            raise TdsvError(
+                f"{model.files.path}: learned from generated speech, and would enrol none of these real voices even "
+                "once adapted; adapt a model of real speech, such as `tdsv starter` writes, or train one with --data"
+            )
+
 
 with step(__doc__, "report") as exp:
     options, settings = exp.run["options"], exp.settings
@@ -30,6 +50,7 @@ with step(__doc__, "report") as exp:
             Path(options["calibrate"]), settings.task, audio.rate, audio.channel, audio.skip_unreadable
         )
         data, trials = recordings.one_set(exp.root / "data", model.vocabulary)
+    check_enrollable(model, data)
     speakers = set(map(speaker_digest, data.speakers.values()))
     if seen := speakers & set(model.extras.trained_on):
         log.warning(f"{len(seen)} speakers have the names of those that made MODEL; if they are, the rates are too low")

@@ -25,7 +25,7 @@ from tdsv.io.audio import read_many
 from tdsv.models.familiarity import Familiarity
 from tdsv.models.gender import GenderModel
 
-MAX_HEARD, MAX_SECONDS = 200, 10  # the utterances of train that say what is familiar, and how much of each
+MAX_UTTERANCES, MAX_SECONDS = 200, 10  # the utterances of train that say what is familiar, and how much of each
 
 
 def without_outside_systems(settings: Settings) -> Settings:
@@ -39,7 +39,7 @@ def without_outside_systems(settings: Settings) -> Settings:
 
 def familiarity(exp: Experiment) -> Familiarity:
     train, rate = view(exp, "train", as_recorded=True), exp.settings.audio.rate
-    audio = read_many((train.data.sources[key] for key in spread(train.in_use, MAX_HEARD)), rate)
+    audio = read_many((train.data.sources[key] for key in spread(train.in_use, MAX_UTTERANCES)), rate)
     own = [samples[: MAX_SECONDS * rate].copy() for samples in audio if not isinstance(samples, TdsvError)]
     trained = Familiarity.train(own, rate, exp.corpus["synthetic"], foils.generated_voices(), foils.tunes())
     return replace(trained, high_voices=exp.settings.speech.high_voices)

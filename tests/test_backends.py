@@ -21,10 +21,10 @@ def drawn_pairs(seed, components, dimension, useless=()):
     rng = np.random.default_rng(seed)
     voices = rng.standard_normal((SPEAKERS, components, dimension))
     speaker = np.repeat(np.arange(SPEAKERS), rng.integers(1, 6, SPEAKERS))
-    heard = voices[speaker]
-    heard[:, useless] = rng.standard_normal(heard[:, useless].shape)
+    test_voices = voices[speaker]
+    test_voices[:, useless] = rng.standard_normal(test_voices[:, useless].shape)
     mixing = np.eye(dimension) + 0.3 * np.tri(dimension)
-    models, tests = rng.normal(voices + 1, 0.4) @ mixing, rng.normal(0.7 * heard - 2, 0.6) @ mixing
+    models, tests = rng.normal(voices + 1, 0.4) @ mixing, rng.normal(0.7 * test_voices - 2, 0.6) @ mixing
     targets, folds = np.arange(SPEAKERS)[:, None] == speaker, np.arange(SPEAKERS) % FOLDS
     return Pairs(models.astype("f4"), tests.astype("f4"), targets, ~targets, folds, folds[speaker])
 

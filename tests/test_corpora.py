@@ -189,9 +189,9 @@ def test_a_vowel_has_its_speakers_pitch_and_first_formant():
 
 def test_a_handset_adds_noise_at_its_snr():
     handset, speech = Handset.draw(seeded(0), snr=(20, 20)), seeded(1).standard_normal(4 * RATE)
-    heard = handset.record(np.concatenate([speech, np.zeros(4 * RATE)]), seeded(2))
-    noise = heard[-3 * RATE :].var()
-    assert 10 * np.log10(heard.var() / noise - 1) == pytest.approx(20, abs=0.5)
+    recorded = handset.record(np.concatenate([speech, np.zeros(4 * RATE)]), seeded(2))
+    noise = recorded[-3 * RATE :].var()
+    assert 10 * np.log10(recorded.var() / noise - 1) == pytest.approx(20, abs=0.5)
 
 
 def test_names_are_dispatched(tmp_path):

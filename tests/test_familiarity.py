@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import soundfile
 import soxr
 from scipy.signal import lfilter
 
@@ -16,6 +17,7 @@ from tdsv import TdsvError
 from tdsv.corpora import foils
 from tdsv.corpora.recording import RATE, Handset
 from tdsv.corpora.synthesiser import Voice, made_up_words
+from tdsv.inference.model import Model
 from tdsv.models.familiarity import Familiarity
 from test_verifier import case as case
 from test_verifier import command
@@ -53,6 +55,22 @@ def test_a_model_of_generated_speech_says_so_and_enrols_no_other_voice(case, tas
         with pytest.raises(TdsvError, match="knows only generated speech") as refusal:
             it.verifier.enroll([other_voice(rng) for _ in range(count)], it.texts[:count], rate=RATE)
         assert refusal.value.code == "unfamiliar-speech"
+
+
+def test_a_model_of_generated_speech_is_not_adapted_to_other_voices(recipe, default_run, tmp_path):
+    rng, rows = np.random.default_rng(0), ["path,speaker"]
+    for number in range(20):
+        soundfile.write(tmp_path / f"{number}.wav", other_voice(rng), RATE)
+        rows.append(f"{number}.wav,person {number % 5}")
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    options = "--model", default_run("passphrase").exp / "model", "--calibrate", tmp_path / "a.csv"
+    assert "learned from generated speech" in recipe.refuses(*options, "--exp", tmp_path / "out")
+    assert not (tmp_path / "out/model").exists()
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_default_model_does_not_take_a_high_voice_for_sped_up_speech(default_run, task):
+    assert Model(default_run(task).exp / "model").extras.familiarity.high_voices
 
 
 def test_generated_speech_is_known_by_its_sound_and_new_generated_voices_are_familiar():

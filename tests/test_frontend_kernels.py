@@ -36,8 +36,8 @@ def test_peak_is_the_largest_magnitude(extreme):
 def test_wiener_powers_follow_the_gain():
     rng = np.random.default_rng(0)
     powers, weights = rng.lognormal(size=(5, 90)).astype(np.float32), rng.uniform(size=5).astype(np.float32)
-    heard = np.arange(90) >= 10
-    quiet = heard & (np.arange(90) < 20)
+    sounding = np.arange(90) >= 10
+    quiet = sounding & (np.arange(90) < 20)
     gain = np.maximum(1 - powers[:, quiet].mean(axis=1, keepdims=True) / powers, 0)
-    expected = [weights @ (share**2 * powers)[:, heard].sum(axis=1) for share in (gain, 1 - gain)]
-    np.testing.assert_allclose(wiener_powers(powers, weights, heard, quiet), expected, rtol=1e-5)
+    expected = [weights @ (share**2 * powers)[:, sounding].sum(axis=1) for share in (gain, 1 - gain)]
+    np.testing.assert_allclose(wiener_powers(powers, weights, sounding, quiet), expected, rtol=1e-5)

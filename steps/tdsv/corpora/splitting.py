@@ -14,7 +14,10 @@ from tdsv.errors import TdsvError
 
 # These two keep the number of trials in proportion to the number of utterances.
 MAX_PHRASES_ENROLLED, MAX_MODELS_A_GROUP = 15, 200
-TOO_FEW_SPEAKERS = "With few speakers, adapt a model instead: ./run.sh --model MODEL --calibrate DATA --exp OUT"
+TOO_FEW_SPEAKERS = (
+    "With few speakers, adapt a model instead, such as the pass-phrase one of `tdsv starter MODEL`: "
+    "./run.sh --model MODEL --calibrate DATA --exp OUT"
+)
 
 
 def split(entries: Sequence[Entry], task: str, seed: int, with_eval: bool = True) -> dict[str, Protocol]:

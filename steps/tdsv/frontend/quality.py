@@ -32,16 +32,16 @@ def unusable(
 
     With `other_sounds`, one sound that is surely speech is enough, however loud a tone or a noise beside it is.
     """
-    heard = audible(raw)
-    if not (np.isfinite(raw[:, 0]).all() and np.isfinite(raw[heard]).all()):
+    sounding = audible(raw)
+    if not (np.isfinite(raw[:, 0]).all() and np.isfinite(raw[sounding]).all()):
         return Reason("the audio or its features hold values that are not finite", "bad-audio")
-    if not heard.any():
+    if not sounding.any():
         return Reason(
             "the audio is digital silence" if len(raw) else "the audio is shorter than one frame", "no-speech"
         )
-    speech = heard & np.asarray(voiced, bool)
+    speech = sounding & np.asarray(voiced, bool)
     if not speech.any():
-        return Reason("no speech was found", "too-noisy" if _swells(raw[heard, 0]) else "no-speech")
+        return Reason("no speech was found", "too-noisy" if _swells(raw[sounding, 0]) else "no-speech")
     if speech_seconds(speech) < least_seconds:
         return Reason(
             f"too little speech: {speech_seconds(speech):.2f} s, where {least_seconds:g} s is needed", "too-short"

@@ -16,11 +16,11 @@ def wiener_snr(powers: np.ndarray, weights: np.ndarray, raw: np.ndarray) -> floa
 
     By Parseval's theorem both are sums over powers: (bands, frames), with weights: (bands,).
     """
-    heard, energy = audible(raw), raw[:, 0]
-    levels = energy[heard]
+    sounding, energy = audible(raw), raw[:, 0]
+    levels = energy[sounding]
     if not len(levels):
         return MIN_SNR_DB
     levels.sort()
-    quiet = heard & (energy <= levels[math.ceil(NOISE_SHARE * len(levels)) - 1])
-    signal, residual = wiener_powers(powers, weights, heard, quiet)
+    quiet = sounding & (energy <= levels[math.ceil(NOISE_SHARE * len(levels)) - 1])
+    signal, residual = wiener_powers(powers, weights, sounding, quiet)
     return 10 * math.log10(max(signal / residual, 10 ** (MIN_SNR_DB / 10)))

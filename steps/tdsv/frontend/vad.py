@@ -63,10 +63,10 @@ class EnergyVad(Vad):
 
     def voiced(self, raw: np.ndarray) -> np.ndarray:
         shortest, margin = (round(ms * FRAMES_PER_SECOND / 1000) for ms in (self.shortest_ms, self.margin_ms))
-        heard, starts = audible(raw), len(raw) - shortest + 1
+        sounding, starts = audible(raw), len(raw) - shortest + 1
         if starts < 1:
             return np.zeros(len(raw), bool)
-        energy = np.where(heard, raw[:, 0], -np.inf)
+        energy = np.where(sounding, raw[:, 0], -np.inf)
         held, span = energy, 1  # the level that is kept up for so many frames, from each frame on
         while lag := min(span, shortest - span):
             held, span = np.minimum(held[:-lag], held[lag:]), span + lag
@@ -76,14 +76,14 @@ class EnergyVad(Vad):
         size = math.ceil(len(raw) / math.ceil(len(raw) / FLOOR_FRAMES))
         for first in range(0, starts, size):
             block = slice(first, first + size)
-            onsets[:starts][block] = held[block] > self._level(energy[block], heard[block], peak)
-        return spread(onsets, margin, shortest - 1 + margin) & heard
+            onsets[:starts][block] = held[block] > self._level(energy[block], sounding[block], peak)
+        return spread(onsets, margin, shortest - 1 + margin) & sounding
 
-    def _level(self, energy: np.ndarray, heard: np.ndarray, peak: float) -> float:
+    def _level(self, energy: np.ndarray, sounding: np.ndarray, peak: float) -> float:
         """The log energy above which this part of a recording is speech."""
-        floor, lowest = quantile(energy[heard], 0.05), peak - self.range_db * DECIBEL
+        floor, lowest = quantile(energy[sounding], 0.05), peak - self.range_db * DECIBEL
         if peak - floor >= self.contrast_db * DECIBEL:
             return max(floor + max(self.threshold * (peak - floor), NOISE_RIPPLE), lowest)
         # Level sound in several pieces is what a noise gate let through, and has no floor to rise above.
-        pieces = heard[0] + np.count_nonzero(heard[1:] > heard[:-1])
+        pieces = sounding[0] + np.count_nonzero(sounding[1:] > sounding[:-1])
         return lowest if pieces > 1 else math.inf

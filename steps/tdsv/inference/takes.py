@@ -70,8 +70,8 @@ def check_recordings(model: Model, takes: Sequence[Take]) -> None:
 def check_speech(model: Model, takes: Sequence[Take], gender: str, other_phrases: Sequence[Voiceprint]) -> None:
     """That they hold one voice and nothing else, which says what it should."""
     utterances = [take.utterance for take in takes]
-    if model.settings.task == "passphrase" and (heard := intrusion(model, utterances, gender)):
-        raise TdsvError(heard, "other-sound")
+    if model.settings.task == "passphrase" and (reason := intrusion(model, utterances, gender)):
+        raise TdsvError(reason, "other-sound")
     if found := _disagreement(model, utterances, gender):
         takes[found[0]].refuse(found[1])
     if other_phrases:

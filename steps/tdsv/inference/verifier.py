@@ -66,23 +66,23 @@ class Verifier:
         model = self._model
         takes, texts = as_list(takes, "the takes"), [] if texts is None else as_list(texts, "the texts")
         self._check_enrolment(len(takes), len(texts), gender, phrase, speaker)
-        heard = []
+        loaded = []
         for number, audio in enumerate(takes):
             name = str(audio) if isinstance(audio, str | os.PathLike) else f"take {number + 1}"
             words = as_words(texts[number], self.vocabulary, f"the text of {name}") if texts else ()
-            heard.append(self._take(audio, rate, name, words))
-        check_recordings(model, heard)
+            loaded.append(self._take(audio, rate, name, words))
+        check_recordings(model, loaded)
 
-        new = [take.utterance for take in heard]
+        new = [take.utterance for take in loaded]
         kept = {name: own for name, own in (speaker.takes if speaker else {}).items() if name != phrase}
         gender = gender or (next(iter(speaker.phrases.values())).gender if speaker else model.likelier_gender(new))
-        check_speech(model, heard, gender, [speaker.phrases[name] for name in kept] if speaker else [])
+        check_speech(model, loaded, gender, [speaker.phrases[name] for name in kept] if speaker else [])
 
         phrases = {name: [model.utterance(name, raw) for raw in own] for name, own in kept.items()} | {phrase: new}
         prints = model.enroll(model.enrolments(phrases, gender))
         everything = [take for own in phrases.values() for take in own]
         ratio = model.extras.gender_model.log_ratio(everything) if model.extras.gender_model else 0.0
-        stored = kept | {phrase: [take.cepstra for take in heard]} if self.task == "passphrase" else {}
+        stored = kept | {phrase: [take.cepstra for take in loaded]} if self.task == "passphrase" else {}
         return Speaker(model.files.fingerprint, dict(zip(phrases, prints, strict=True)), stored, ratio)
 
     def verify(

@@ -87,9 +87,9 @@ class Familiarity:
     ) -> "Familiarity":
         """`own` is train's audio at `rate`, and the rest is at RATE. Train may sound generated without saying so."""
         synthesiser = Density.train(synthesised, GENERATED_COMPONENTS)
-        heard = [views for run in batches(own, 10) if (views := _views(run, rate))]
-        generated = generated or 2 * sum(_sounds_generated(synthesiser, views) for views in heard) > len(heard)
-        if generated or sum(len(views[0]) for views in heard) < MIN_OWN_FRAMES:
+        own_views = [views for run in batches(own, 10) if (views := _views(run, rate))]
+        generated = generated or 2 * sum(_sounds_generated(synthesiser, views) for views in own_views) > len(own_views)
+        if generated or sum(len(views[0]) for views in own_views) < MIN_OWN_FRAMES:
             return cls(generated, synthesiser, {})
 
         def at_speed(speed: float) -> Density:

@@ -103,7 +103,7 @@ class PromptCheck(System):
 
     def _evidence(self, utterance: Utterance) -> np.ndarray:
         """A row a rival, whose product with a model is the prompt's margin over that rival."""
-        prompt, (frames, speech) = utterance.words, self._heard(utterance)
+        prompt, (frames, speech) = utterance.words, self._frames_and_speech(utterance)
         projected = self._projected(self._spliced(frames))
         unadapted = self.means @ projected.T - 0.5 * np.vecdot(self.means, self.means)[:, None]
         # Two models' log-likelihoods are added, so the garbage model's costs are doubled.
@@ -158,7 +158,7 @@ class PromptCheck(System):
         peaks = np.array([energy.max() for energy in path.by_word(utterance.cepstra()[:, 0])])
         return self.prosody.cost(words, path.durations, peaks)
 
-    def _heard(self, utterance: Utterance) -> tuple[np.ndarray, np.ndarray]:
+    def _frames_and_speech(self, utterance: Utterance) -> tuple[np.ndarray, np.ndarray]:
         """The aligner's features, and which frames are the attempt's speech."""
         if not self.hmm.garbage:
             return self.hmm.frames(utterance), utterance.voiced()
@@ -167,7 +167,7 @@ class PromptCheck(System):
 
     def _aligned(self, utterance: Utterance) -> tuple[np.ndarray, Path]:
         """The spliced frames, and the path through them. A supplied alignment may have other states than ours."""
-        frames = self._heard(utterance)[0]
+        frames = self._frames_and_speech(utterance)[0]
         loglikes = self.hmm.with_gaps(self.hmm.loglikes(frames, utterance.voiced()))
         return self._spliced(frames), self.hmm.path(loglikes, utterance.words)
 
