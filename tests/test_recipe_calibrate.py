@@ -35,7 +35,7 @@ def test_an_adapted_model_serves_the_old_speaker_files_and_records_its_rates(rec
     )
     assert 1.49 < (new.threshold - np.log(9.9)) * 8**0.5 < 3.01
     recorded = [line.split() for line in recipe.shell('tdsv rates "$MODEL"', MODEL=str(out / "model")).splitlines()]
-    assert recorded[2:-1] == [line.split()[1:] for line in output.splitlines() if line.startswith("after")] != []
+    assert recorded[3:-1] == [line.split()[1:] for line in output.splitlines() if line.startswith("after")] != []
 
     wav, text = (table(run.data / "eval" / name) for name in ("wav.scp", "text"))
     model, takes = next(iter(table(run.data / "eval/enroll").items()))
