@@ -39,7 +39,7 @@ with step(__doc__, "ali") as exp:
             )
     train_parts(exp, aligners, paths.ALIGNER, stage=3)
 
-    wanted, blocks = [], []
+    wanted, blocks = list[str](), []
     for name in sets:
         if scps := {aligner: scp for aligner in aligners if exp.wants(scp := paths.alignments(name, aligner))}:
             part = view(exp, name, as_recorded=True)  # train's augmented copies share the alignment of their original

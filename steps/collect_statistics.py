@@ -29,7 +29,7 @@ def statistics(collectors: dict[str, Collector], block: tuple[dict[str, str], li
 
 
 def collect(exp: Experiment, collectors: dict[str, Collector], sets: list[str]) -> None:
-    wanted, blocks = [], []
+    wanted, blocks = list[str](), []
     for name in sets:
         if scps := {collector: scp for collector in collectors if exp.wants(scp := paths.statistics(name, collector))}:
             part = view(exp, name)

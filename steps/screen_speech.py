@@ -9,6 +9,7 @@ from functools import partial
 
 from tdsv.core.utterance import TrainingData, Utterance
 from tdsv.core.workload import batches
+from tdsv.errors import Reason
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Experiment
 from tdsv.experiment.sets import Stored
@@ -20,7 +21,7 @@ BLOCK = 2000  # utterances
 MAX_LISTED = 50
 
 
-def screen(exp: Experiment, block: tuple[str, list[str]]) -> list[tuple[str, int, int, str | None]]:
+def screen(exp: Experiment, block: tuple[str, list[str]]) -> list[tuple[str, int, int, Reason | None]]:
     """For each utterance: its key, frames and voiced frames, and the reason if it is unusable."""
     stored, speech, rows = Stored(exp, block[0]), exp.settings.speech, []
     for key in block[1]:
