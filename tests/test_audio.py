@@ -171,6 +171,12 @@ def test_an_mp3_without_its_length_or_with_tags_is_read_whole():
         assert len(read_file(content, RATE)) / RATE == pytest.approx(3.1, abs=0.06)
 
 
+def test_a_tag_that_is_not_utf8_changes_nothing():
+    tagged = RECORDED["WebM"].replace(b"Lavf", b"L\xe9vf")
+    assert tagged != RECORDED["WebM"]
+    assert np.array_equal(read_file(tagged, RATE), read_file(RECORDED["WebM"], RATE))
+
+
 @pytest.mark.parametrize("form", [*RECORDED, "AMR", "WAV", "AIFF", "NIST", "RF64"])
 def test_chained_streams_are_read_whole_or_refused(form):
     content = (RECORDED | {"AMR": AMR}).get(form) or encoded(np.tile(PCM, 4), container=form)

@@ -94,7 +94,7 @@ def _by_ffmpeg(stream: BinaryIO, name: str, max_seconds: float) -> Recording:
     containers.check_compressed(content, name)
     options = {"format_whitelist": DEMUXERS}
     try:
-        with av.open(io.BytesIO(content), "r", container_options=options, metadata_errors="ignore") as container:
+        with av.open(io.BytesIO(content), "r", container_options=options) as container:
             if len(container.streams.audio) != 1:
                 raise _damaged(name, f"it has {len(container.streams.audio)} sound tracks")
             declared = _declared_seconds(container, content)
