@@ -66,17 +66,23 @@ digits:
 
 passphrase:
   # The coarse front end says which sound a frame is, and the fine one how it was said.
-  frontend: {cepstra: 14, high_hz: -100, deltas: 1, root: 4}
+  # `rounded` and `store` keep the exp directory to a quarter of the size: each test's factors are used only once.
+  frontend: {cepstra: 14, high_hz: -100, deltas: 1, root: 4, rounded: true}
   frontends:
-    fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, low_hz: 60, high_hz: -100, deltas: 1, root: 4}
+    fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, low_hz: 60, high_hz: -100, deltas: 1, root: 4, rounded: true}
   vad: {type: foreground, threshold: 0.25, margin_ms: 10}
   ubm: {components: 128, iterations: 2}
   protocol: {wrong_prompts: true, one_phrase: true, crop: true}
   statistics:
-    fine: {type: whitened, frontend: fine, shrinkage: 0.5, posteriors: {type: ubm, temperature: 2, least_posterior: 0.01}}
+    fine:
+      type: whitened
+      frontend: fine
+      shrinkage: 0.5
+      posteriors: {type: ubm, temperature: 2, least_posterior: 0.01}
+      store: false
   systems:
-    warp: {type: warp, frontend: fine, spare_frames: 60, max_stretch: 1.5}
-    z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, iterations: 3, backend: cosine}
+    warp: {type: warp, frontend: fine, spare_frames: 60, max_stretch: 1.5, store: false}
+    z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, iterations: 3, backend: cosine, store: false}
     spectrum: {type: spectrum, frontend: fine}
     quality: {type: quality, likeness: true}
   score_norm: {kind: none}

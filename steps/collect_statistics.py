@@ -2,7 +2,8 @@
 """Stage 4: Baum-Welch statistics, from the UBM, the tied-mixture model or a forced alignment.
 
 Reads   feats/, screen/, ubm/, ali/
-Writes  stats/<name>/<set>.scp  by utterance: a row a visited component: word, component, count, first-order sums
+Writes  stats/<name>/<set>.scp  by utterance: a row a visited component: word, component, count, first-order sums;
+                                none if the extractor's `store` is false
         stats/<name>/model.npz
 """
 
@@ -40,7 +41,8 @@ def collect(exp: Experiment, collectors: dict[str, Collector], sets: list[str]) 
 
 with step(__doc__, "stats") as exp:
     train_parts(exp, exp.settings.statistics, paths.COLLECTOR, stage=4)
-    collect(exp, exp.settings.statistics, ["train", *exp.sets.with_trials])
+    stored = {name: collector for name, collector in exp.settings.statistics.items() if collector.store}
+    collect(exp, stored, ["train", *exp.sets.with_trials])
 
     # The out-of-domain set's statistics come from its own UBM, before that was adapted to train.
     names = {name for system in exp.settings.systems.values() if (name := getattr(system, "ood_statistics", None))}

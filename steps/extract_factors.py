@@ -2,7 +2,8 @@
 """Stage 6: extract each test's factors, and enrol each model.
 
 Reads   jfa/<system>.npz, stats/, feats/
-Writes  factors/<system>/<set>.scp         by test: for JFA, rows of word, component, count and factors
+Writes  factors/<system>/<set>.scp         by test: for JFA, rows of word, component, count and factors; none
+                                           if the system's `store` is false
         factors/<system>/<set>-models.scp  by model: the same, from all its takes
 """
 
@@ -35,7 +36,7 @@ with step(__doc__, "factors") as exp:
             if exp.wants(scp := paths.models(name, system_name)):
                 scps.append(scp)
                 blocks += [(system_name, scp, block) for block in batches(view(exp, name).enrolments(), MODELS_A_BLOCK)]
-            if system.stores_factors and exp.wants(scp := paths.factors(name, system_name)):
+            if system.store and exp.wants(scp := paths.factors(name, system_name)):
                 scps.append(scp)
                 tests = view(exp, name).utterances(view(exp, name).tests)
                 blocks += [(system_name, scp, block) for block in batches(tests, TESTS_A_BLOCK)]

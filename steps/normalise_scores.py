@@ -2,7 +2,7 @@
 """Stage 8: s-norm, against cohorts of train's models and tests.
 
 Reads   raw_scores/, factors/
-Writes  scores/<score>/<set>.scp  laid out as the raw scores are
+Writes  scores/<score>/<set>.scp  laid out as the raw scores are; the ark of scores that stay raw is a hard link
 """
 
 import numpy as np
@@ -40,4 +40,4 @@ with step(__doc__, "norm") as exp:
                 values[cohort.rows] = settings.score_norm.normalised(
                     values[cohort.rows], test_moments, cohort_scores, *cohort.strings(), *cohort.sides()
                 )
-            part.write(paths.scores(name, score), values)
+            part.write(paths.scores(name, score), values, source=paths.raw_scores(name, score))

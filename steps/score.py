@@ -6,25 +6,30 @@ Writes  raw_scores/<score>/<set>.scp  by model: a float vector, in the order of 
         raw_scores/<system>.npz       the system with its back ends
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from tdsv.core.trial_blocks import trial_blocks
+from tdsv.core.trial_blocks import TrialBlock, trial_blocks
 from tdsv.experiment import paths
 from tdsv.experiment.backend_trials import dev_trials, train_trials
 from tdsv.experiment.directory import Experiment
 from tdsv.experiment.score_blocks import ScoreBlock, Side, score_blocks
 from tdsv.experiment.step import step
-from tdsv.experiment.trial_view import trial_view
-from tdsv.systems.base import System
+from tdsv.experiment.trial_view import TrialView, trial_view
 
 
 def train_backend(exp: Experiment, name: str) -> None:
     system = exp.system(name, paths.EXTRACTOR, stage=5)
-    if type(system).train_backend is not System.train_backend:
+    if system.learns_from_trials:
         system.train_backend(train_trials(exp, name, system), dev_trials(exp, name, system))
     exp.save(paths.SCORER.format(name), system)
+
+
+@cache
+def cover(part: TrialView, by_tests: bool) -> list[TrialBlock]:
+    """A system scores many models against many tests at once, so each trial list is cut into such blocks."""
+    return list(trial_blocks(part.trials.model, part.trials.test, part.usable, part.model_genders, by_tests))
 
 
 def listed(cells: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -42,11 +47,7 @@ with step(__doc__, "raw_scores") as exp:
         for name in exp.sets.with_trials
         if any(exp.wants(paths.raw_scores(name, score)) for score in variants)
     ]
-    # A system scores many models against many tests at once, so each trial list is cut into such blocks.
-    covers = {
-        part: list(trial_blocks(part.trials.model, part.trials.test, part.usable, part.model_genders))
-        for part in {part for _, part in wanted}
-    }
+    covers = {(system, part): cover(part, by_tests=not exp.settings.systems[system].store) for system, part in wanted}
     blocks = [
         ScoreBlock(
             system,
@@ -55,13 +56,13 @@ with step(__doc__, "raw_scores") as exp:
             partial(listed, block.cells),
         )
         for system, part in wanted
-        for block in covers[part]
+        for block in covers[system, part]
     ]
     results = score_blocks(exp, blocks)[::-1]
     for system, part in wanted:
         variants = exp.settings.system_scores[system]
         scores = np.zeros((len(variants), len(part.trials)), np.float32)
-        for block in covers[part]:
+        for block in covers[system, part]:
             scores[:, block.trials] = results.pop()
         for score, values in zip(variants, scores, strict=True):
             part.write(paths.raw_scores(part.name, score), values)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import kaldiio
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -72,6 +73,29 @@ def test_kaldis_compressed_matrices(tmp_path, kaldi, method):
     options = "--compress=true", f"--compression-method={method}"
     kaldi("copy-feats", *options, f"scp:{stored(tmp_path, MATRICES)}", "ark,scp:k.ark,k.scp")
     assert_holds(Archive(tmp_path / "k.scp"), MATRICES, tolerance=0.03)
+
+
+ROUNDED = {"rounded": np.rint(RANDOM.uniform(-120, 120, (50, 7)) * 256) / 256}
+
+
+def test_rounded_matrices_take_two_bytes_a_value_and_lose_nothing(tmp_path):
+    scp = stored(tmp_path, ROUNDED)
+    assert scp.with_suffix(".ark").stat().st_size < 2.1 * ROUNDED["rounded"].size
+    assert_holds(Archive(scp), ROUNDED, tolerance=0)
+    assert np.allclose(dict(kaldiio.load_ark(str(scp.with_suffix(".ark"))))["rounded"], ROUNDED["rounded"], atol=1e-4)
+    unfit = {
+        "wide": [[-200, 200], [0, 0]],
+        "far": [[1e9] * 2] * 2,
+        "partly": [[0.1, 1], [1, 1]],
+        "huge": [[3e38] * 2] * 2,
+    }
+    unfit = {key: np.array(rows, "f4") for key, rows in unfit.items()}
+    assert_holds(Archive(stored(tmp_path, unfit)), unfit, tolerance=0)
+
+
+def test_kaldi_reads_rounded_matrices(tmp_path, kaldi):
+    kaldi("copy-feats", f"scp:{stored(tmp_path, ROUNDED)}", "ark,scp:k.ark,k.scp")
+    assert_holds(Archive(tmp_path / "k.scp"), ROUNDED, tolerance=1e-4)
 
 
 def test_doubles_whole_files_and_ranges(tmp_path):

@@ -192,3 +192,11 @@ def test_impossible_settings_are_refused(fields, message):
 def test_features_that_do_not_fit_are_refused(shape):
     with pytest.raises(TdsvError, match="do not fit"):
         Cepstra().process(np.zeros(shape, np.float32), np.ones(10, bool))
+
+
+def test_rounded_cepstra_are_close_and_their_energies_keep_their_differences_at_any_level():
+    samples = np.random.default_rng(0).normal(0, 0.1, 8000).astype("f4") * np.linspace(0.1, 1, 8000, dtype="f4")
+    loud, quiet = (Cepstra(kind="mfcc", rounded=True).raw(samples * np.float32(gain), 8000) for gain in (1, 0.25))
+    assert loud.dtype == np.float32 and not (loud * 256 % 1).any()
+    np.testing.assert_allclose(loud, Cepstra(kind="mfcc").raw(samples, 8000), atol=1 / 256)
+    np.testing.assert_array_equal(np.diff(loud, axis=0), np.diff(quiet, axis=0))

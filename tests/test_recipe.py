@@ -8,7 +8,19 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from recipes import ALL_STAGES, PAPER, TASKS, all_scores, final_scores, results, stages_run, table, takes_minutes
+from recipes import (
+    ALL_STAGES,
+    PAPER,
+    TASKS,
+    all_scores,
+    assert_same_scores,
+    final_scores,
+    results,
+    sets,
+    stages_run,
+    table,
+    takes_minutes,
+)
 from tdsv.io.archives import Archive
 
 PAPER_SYSTEMS = {
@@ -53,6 +65,24 @@ def test_the_papers_settings_give_every_output(paper_run, task):
 @pytest.mark.parametrize("task", TASKS)
 def test_the_default_settings_give_every_output(default_run, task):
     check_outputs(default_run(task), {"voice", "text", "classes", "final"})
+
+
+def test_what_is_not_stored_gives_the_scores_of_what_is(recipe, default_run):
+    lean = default_run("passphrase")
+    assert not [*lean.exp.glob("stats/*/*.scp"), *lean.exp.glob("factors/warp/dev.*")]
+    run = lean.clone()
+    stores = sets(*(f"{part}.store=true" for part in ("statistics.fine", "systems.warp", "systems.z-fine")))
+    recipe(*run.command, *stores, "--stop-stage", 9)
+    assert all(
+        len(Archive(run.exp / folder / "eval.scp")) for folder in ("stats/fine", "factors/warp", "factors/z-fine")
+    )
+    assert_same_scores(run.exp, lean.exp)
+
+
+def test_scores_that_stay_raw_are_stored_once(default_run):
+    exp = default_run("digits").exp
+    for score, shared in ("quality-masking", True), ("z-mel", False):
+        assert (exp / f"raw_scores/{score}/eval.ark").samefile(exp / f"scores/{score}/eval.ark") == shared
 
 
 @takes_minutes

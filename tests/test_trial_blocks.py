@@ -11,8 +11,8 @@ from tdsv.core.trial_blocks import MAX_MODELS, MAX_TESTS, MIN_DENSITY, trial_blo
 from tdsv.core.workload import Workload, batches, spread
 
 
-def checked_tiles(model, test, wanted, group):
-    found = list(trial_blocks(model, test, wanted, group))
+def checked_tiles(model, test, wanted, group, by_tests=False):
+    found = list(trial_blocks(model, test, wanted, group, by_tests))
     assert_array_equal(np.sort(np.concatenate([[], *(tile.trials for tile in found)])), np.flatnonzero(wanted))
     for tile in found:
         row, column = np.divmod(tile.cells.astype(int), len(tile.tests))
@@ -31,7 +31,11 @@ def area(model, test):
 def test_tiles_cover_each_wanted_trial_once(rng):
     models, tests, trials = (rng.choice(sizes) for sizes in ([1, 7, 300], [1, 257, 900], [1, 50, 20_000]))
     model, test = rng.integers(models, size=trials, dtype="i4"), rng.integers(tests, size=trials, dtype="i4")
-    checked_tiles(model, test, rng.random(trials) < rng.choice([0, 0.7, 1]), rng.choice(["m", "f"], models))
+    wanted, group = rng.random(trials) < rng.choice([0, 0.7, 1]), rng.choice(["m", "f"], models)
+    checked_tiles(model, test, wanted, group)
+    sides = {(group[tile.models[0]], *tile.tests) for tile in checked_tiles(model, test, wanted, group, by_tests=True)}
+    extracted = [(side[0], key) for side in sides for key in side[1:]]
+    assert len(extracted) == len(set(extracted))
 
 
 @pytest.mark.parametrize(("models", "tests"), [(MAX_MODELS, MAX_TESTS), (600, 300), (1, 257 * MAX_TESTS)])

@@ -4,6 +4,7 @@ from dataclasses import field
 from typing import Any
 
 MAIN = "main"  # the name of the front end and of the UBM that parts use unless they name another
+STEPS_PER_UNIT = 256  # of rounded features
 
 
 def setting(default: float | None, least: float, most: float = float("inf")) -> Any:

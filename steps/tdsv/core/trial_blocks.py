@@ -19,12 +19,17 @@ class TrialBlock:
     cells: np.ndarray
 
 
-def trial_blocks(model: np.ndarray, test: np.ndarray, wanted: np.ndarray, group: np.ndarray) -> Iterator[TrialBlock]:
-    """Cover the trials where `wanted` is true. `group` has a value for each model, and no block mixes two values."""
+def trial_blocks(
+    model: np.ndarray, test: np.ndarray, wanted: np.ndarray, group: np.ndarray, by_tests: bool = False
+) -> Iterator[TrialBlock]:
+    """Cover the trials where `wanted` is true. `group` has a value for each model, and no block mixes two values.
+
+    Two blocks have the same models or none in common. With `by_tests`, that holds for the tests of a group instead.
+    """
     for value in np.unique(group):
         rows = np.flatnonzero(wanted & (group == value)[model]).astype(np.int32)
         if len(rows):
-            yield from _cover(model, test, rows)
+            yield from map(_transposed, _cover(test, model, rows)) if by_tests else _cover(model, test, rows)
 
 
 def _cover(model: np.ndarray, test: np.ndarray, rows: np.ndarray) -> Iterator[TrialBlock]:
@@ -42,6 +47,11 @@ def _cover(model: np.ndarray, test: np.ndarray, rows: np.ndarray) -> Iterator[Tr
         yield TrialBlock(
             models, side, rows[inside], (row[inside] * len(side) + column[inside] % MAX_TESTS).astype(np.uint16)
         )
+
+
+def _transposed(block: TrialBlock) -> TrialBlock:
+    row, column = np.divmod(block.cells, len(block.tests))
+    return TrialBlock(block.tests, block.models, block.trials, column * len(block.models) + row)
 
 
 def renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,10 @@
 """A checked data directory, and how stage 0 stores it so that later steps and their jobs open it at once."""
 
 import json
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields, replace
 from pathlib import Path
+
+import numpy as np
 
 from tdsv.core.trials import Trials
 from tdsv.data.words import Words
@@ -44,7 +46,8 @@ def write_set(folder: Path, data: DataSet, trials: Trials | None) -> None:
     with written_whole(folder / "tables.json") as stream:
         stream.write(json.dumps(tables))
     if trials is not None:
-        parameters.save(folder / "trials.npz", "trials", trials)
+        model, test = (side.astype(np.min_scalar_type(side.max(initial=0))) for side in (trials.model, trials.test))
+        parameters.save(folder / "trials.npz", "trials", replace(trials, model=model, test=test))
 
 
 def read_set(folder: Path) -> DataSet:
@@ -56,4 +59,5 @@ def read_set(folder: Path) -> DataSet:
 
 
 def read_trials(folder: Path) -> Trials:
-    return parameters.load(folder / "trials.npz", "trials", Trials)
+    stored = parameters.load(folder / "trials.npz", "trials", Trials)
+    return replace(stored, model=stored.model.astype(np.int32), test=stored.test.astype(np.int32))

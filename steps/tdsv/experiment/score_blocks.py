@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tdsv.backends.base import FOLDS
+from tdsv.core.workload import grouped
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Experiment
-from tdsv.experiment.sets import view
+from tdsv.experiment.sets import is_stored, view
 from tdsv.systems.base import Enrolled, Probe, System
 
 
@@ -34,7 +36,12 @@ class ScoreBlock:
 
 
 def score_blocks(exp: Experiment, blocks: Sequence[ScoreBlock]) -> list[np.ndarray]:
-    return exp.workload(blocks).map(partial(_score, exp))
+    """Where tests must be extracted first, the blocks that share them go to one job."""
+    systems = exp.settings.systems
+    groups = list(grouped(blocks, lambda one: one if systems[one.system].store else (one.system, one.tests)).values())
+    results = exp.workload(groups).map(partial(_score, exp))
+    scores = dict(zip(chain(*groups), chain(*results), strict=True))
+    return [scores[block] for block in blocks]
 
 
 def enrolled(exp: Experiment, system: str, side: Side) -> list[Enrolled]:
@@ -48,8 +55,9 @@ def enrolled(exp: Experiment, system: str, side: Side) -> list[Enrolled]:
 
 def probes(exp: Experiment, name: str, system: System, side: Side) -> list[Probe]:
     tests = view(exp, side.set).utterances(side.keys)
-    matrices = [test.factors(name) for test in tests] if system.stores_factors else system.extract(tests)
-    return [Probe(matrix, test.words) for matrix, test in zip(matrices, tests, strict=True)]
+    stored = is_stored(exp, system, paths.factors(side.set, name))
+    matrices = [test.factors(name) for test in tests] if stored else system.extract(tests)
+    return [Probe(np.asarray(matrix, np.float32), test.words) for matrix, test in zip(matrices, tests, strict=True)]
 
 
 @lru_cache(1)
@@ -63,11 +71,14 @@ def dev_folds(exp: Experiment) -> dict[str, int]:
 _stacked: dict[tuple[Experiment, str, Side], Any] = {}  # the latest: neighbouring blocks share their models
 
 
-def _score(exp: Experiment, block: ScoreBlock) -> np.ndarray:
-    name, key = block.system, (exp, block.system, block.models)
+def _score(exp: Experiment, blocks: Sequence[ScoreBlock]) -> list[np.ndarray]:
+    """Of blocks with the same system and tests."""
+    name, results = blocks[0].system, []
     system = exp.system(name, paths.SCORER, 7)
-    if key not in _stacked:
-        _stacked.clear()
-        _stacked[key] = system.stack(enrolled(exp, name, block.models))
-    scores = system.score(_stacked[key], probes(exp, name, system, block.tests))
-    return block.keep(np.asarray(scores, np.float32))
+    tests = probes(exp, name, system, blocks[0].tests)
+    for block in blocks:
+        if (key := (exp, name, block.models)) not in _stacked:
+            _stacked.clear()
+            _stacked[key] = system.stack(enrolled(exp, name, block.models))
+        results.append(block.keep(np.asarray(system.score(_stacked[key], tests), np.float32)))
+    return results

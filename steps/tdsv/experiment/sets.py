@@ -1,10 +1,11 @@
 """Utterances and enrolments whose arrays are read from an experiment's archives."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import median
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,12 @@ class Stored:
     def fetch(self, kind: Kind, name: str, utterance: Utterance) -> np.ndarray:
         key = self, kind, name, utterance.key
         if (array := _memory.get(key)) is None:
-            array = self._array(kind, name, utterance.key)
+            if kind in ("statistics", "factors"):
+                # What these are computed from is not needed again, and would crowd them out of the memory.
+                once = replace(utterance, supplier=replace(self, remember=False)) if self.remember else utterance
+                array = _reader(self.exp, self.name, kind, name)(once)
+            else:
+                array = self._array(kind, name, utterance.key)
             if self.remember:
                 _memory.offer(key, array)
         return array
@@ -73,10 +79,6 @@ class Stored:
             return exp.settings.frontends[name].process(*self.cepstra_and_voicing(key, name))
         if kind == "speech":
             return self._array("frames", name, key).compress(self._array("voiced", MAIN, key), axis=0)
-        if kind == "statistics":
-            return exp.archive(paths.statistics(self.name, name), 4)[key]
-        if kind == "factors":
-            return exp.archive(paths.factors(self.name, name), 6)[key]
         copy = view(exp, self.name).copies[key] if self.copies else Augmentation(key)
         source = Stored(exp, paths.NOISY_TRAIN) if copy.noisy and kind != "alignment" else self
         part = copy.cut(source._by_frame, kind, name)
@@ -102,6 +104,26 @@ class Stored:
             f"{self.exp.root / scp}: {key} has {frames} frames, but {paths.voicing(self.name)} has {voiced}; "
             f"make both with the same window and shift, or run from --stage {stage}"
         )
+
+
+@cache
+def _reader(exp: Experiment, set_name: str, kind: Kind, name: str) -> Callable[[Utterance], np.ndarray]:
+    """Of an utterance's statistics or factors. Those that are not stored, nor supplied by the user, are computed."""
+    if kind == "statistics":
+        scp, stage, collector = paths.statistics(set_name, name), 4, exp.settings.statistics.get(name)
+        if collector and not is_stored(exp, collector, scp):
+            return exp.load({name: collector}, paths.COLLECTOR, 4)[name].collect
+    else:
+        scp, stage, system = paths.factors(set_name, name), 6, exp.settings.systems.get(name)
+        if system and not is_stored(exp, system, scp):
+            trained = exp.load({name: system}, paths.EXTRACTOR, 5)[name]
+            return lambda utterance: trained.extract([utterance])[0]
+    archive = exp.archive(scp, stage)
+    return lambda utterance: archive[utterance.key]
+
+
+def is_stored(exp: Experiment, part: Any, scp: str) -> bool:
+    return part.store or (exp.root / scp).exists()
 
 
 class View:

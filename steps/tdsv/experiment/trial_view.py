@@ -7,6 +7,7 @@ import numpy as np
 from tdsv.backends.fusion import reject
 from tdsv.experiment.directory import Experiment
 from tdsv.experiment.sets import view
+from tdsv.io.files import link_if_same
 from tdsv.io.scores import ScoreFiles
 
 
@@ -36,11 +37,16 @@ class TrialView:
     def read(self, scp: str, stage: int) -> np.ndarray:
         return self.files.read(self.exp.needed(scp, stage))
 
-    def write(self, scp: str, scores: np.ndarray) -> None:
-        """Write the scores, once unusable trials have been rejected in them."""
+    def write(self, scp: str, scores: np.ndarray, source: str = "") -> None:
+        """Write the scores, once unusable trials have been rejected in them.
+
+        If `source` holds the same scores, the two share one ark. A user's is left apart, since Kaldi writes in place.
+        """
         reject(scores, ~self.usable)
         if self.exp.wants(scp):
             self.files.write(self.exp.root / scp, scores)
+            if source and self.exp.ledger.state(ark := f"{source.removesuffix('.scp')}.ark") == "ours":
+                link_if_same(self.exp.root / ark, (self.exp.root / scp).with_suffix(".ark"))
 
 
 trial_view = cache(TrialView)

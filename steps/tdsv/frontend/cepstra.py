@@ -16,7 +16,7 @@ from tdsv.frontend.vad import DECIBEL, KALDI_SILENCE, SILENCE_DEPTH, audible
 from tdsv.kernels.bands import all_pole_cepstra, by_frame, compressed
 from tdsv.kernels.frames import features
 from tdsv.kernels.spectra import MIN_POWER, peak
-from tdsv.parts import setting
+from tdsv.parts import STEPS_PER_UNIT, setting
 
 FULL_SCALE = 32768  # Kaldi's samples are 16-bit integers
 MIN_PEAK = 1e-30  # below this, the gain to full scale would overflow
@@ -38,6 +38,7 @@ class Cepstra(FrontEnd):
     static_energy: bool = True
     normalise: Literal["mean-variance", "mean", "none"] = "mean-variance"
     root: int | None = setting(None, 1, 100)  # of MFCC's band powers, taken on reading, in place of their logarithm
+    rounded: bool = False  # to multiples of 1/256, which archives hold in two bytes
 
     def __post_init__(self) -> None:
         if self.cepstra > self.bands:
@@ -121,7 +122,16 @@ class Cepstra(FrontEnd):
         if np.count_nonzero(silent):  # in a very quiet recording, Kaldi's value would pass for sound
             deepest = math.inf if silent.all() else raw[~silent, 0].max() - SILENCE_DEPTH - DECIBEL
             raw[silent, 0] = min(KALDI_SILENCE, deepest)
-        return raw
+        return _rounded(raw) if self.rounded else raw
+
+
+def _rounded(raw: np.ndarray) -> np.ndarray:
+    """Energies are rounded from the loudest one, so that their differences do not depend on the recording level."""
+    loudest = raw[:, 0].max()
+    raw[:, 0] -= loudest
+    steps = np.rint(raw * STEPS_PER_UNIT)
+    steps[:, 0] += np.rint(loudest * STEPS_PER_UNIT)
+    return steps / STEPS_PER_UNIT
 
 
 @cache

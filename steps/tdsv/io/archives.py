@@ -17,6 +17,7 @@ from kaldiio import matio
 from tdsv.errors import TdsvError, refuse
 from tdsv.io.files import locate, written_whole
 from tdsv.io.tables import Table, read_table
+from tdsv.parts import STEPS_PER_UNIT
 
 MAX_OPEN_FILES = 64
 LONGEST_HEADER = 22
@@ -33,6 +34,7 @@ LAYOUTS = {
     b"CM2": (struct.Struct("<14xii"), 2, 0),
     b"CM3": (struct.Struct("<14xii"), 1, 0),
 }
+TWO_BYTE_HEADER, MAX_STEP = struct.Struct("<6sffii"), 65535  # the token, least value, range, rows and columns
 RANGES = re.compile(r"(.*)\[(\d+:\d+|:)(?:,(\d+:\d+|:))?\]")
 
 
@@ -130,6 +132,8 @@ class ArchiveWriter:
             integers = np.empty(len(array) + 1, SIZED_INTEGER)
             integers["size"], integers["value"][0], integers["value"][1:] = 4, len(array), array
             self._size += self._stream.write(BINARY + integers.tobytes())
+        elif compressed := _compressed(array):
+            self._size += self._stream.write(compressed)
         else:
             floats = array if array.size else np.empty((0,) * array.ndim)  # Kaldi's only empty matrix is 0 by 0
             self._size += matio.write_array(self._stream, floats.astype(np.float32, copy=False))
@@ -146,6 +150,20 @@ def write_archive(ark: Path, items: Iterable[tuple[str, np.ndarray]]) -> list[st
 def write_scp(scp: Path, lines: Iterable[str]) -> None:
     with written_whole(scp) as stream:
         stream.writelines(f"{line}\n" for line in lines)
+
+
+def _compressed(array: np.ndarray) -> bytes | None:
+    """Kaldi's two-byte form of a matrix, if that holds it exactly, as it does rounded features."""
+    if array.ndim != 2 or len(array) < 2 or not array.size or not (float(array[-1, -1]) * STEPS_PER_UNIT).is_integer():
+        return None
+    least, span = float(array.min()), MAX_STEP / STEPS_PER_UNIT
+    if not (abs(least) <= span and float(array.max()) - least <= span):
+        return None
+    scaled = array.astype(np.float32, copy=False) * STEPS_PER_UNIT
+    if (scaled != np.rint(scaled)).any():
+        return None
+    scaled -= least * STEPS_PER_UNIT
+    return TWO_BYTE_HEADER.pack(BINARY + b"CM2 ", least, span, *array.shape) + scaled.astype("<u2").tobytes()
 
 
 def _close(files: dict[str, tuple[int, int]]) -> None:
@@ -181,6 +199,12 @@ def _read_entry(descriptor: int, size: int, offset: int) -> np.ndarray:
     length = layout.size + columns * (rows * value_bytes + column_bytes)
     if value_bytes == 4:  # float32 needs no converting, so is read straight into its array
         return np.ndarray(shape, "<f4", entry(length, layout.size))
+    if token == b"CM2":  # kaldiio multiplies before it divides, and so would not give back exactly what was written
+        least, span = TWO_BYTE_HEADER.unpack_from(header)[1:3]
+        matrix = np.ndarray(shape, "<u2", entry(length, layout.size)).astype(np.float32)
+        matrix *= span / MAX_STEP
+        matrix += least
+        return matrix
     return np.array(matio.read_matrix_or_vector(io.BytesIO(entry(length).tobytes())), np.float32, order="C")
 
 

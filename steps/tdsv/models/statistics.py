@@ -6,7 +6,7 @@ word and component, in sorted order. A row holds the word, the component, the co
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,7 @@ class Collector(ABC):
     """A statistics extractor. It assigns frames to the components of `gmm`, and sums them."""
 
     least_posterior: float = setting(0.025, 0, 1)
+    store: bool = field(default=True, kw_only=True)  # if not, the statistics are collected wherever they are read
     frontend: str = learned()
     gmm: Gmm = learned()
 

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -24,11 +23,11 @@ BATCH_MIXTURES, BATCH_FRAMES = 192, 2800
 class AdaptedSystem(System):
     """A model holds the mean shifts of one or more mixtures, stacked. Each frame is scored on `top` components."""
 
+    store: bool = False
     ubm: str = MAIN
     relevance: float = setting(2.0, 1e-3)
     top: int = setting(5, 1)
     background: Ubm = learned()
-    stores_factors: ClassVar[bool] = False
 
     def train(self, training: TrainingData) -> None:
         self.background = training.ubms[self.ubm]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -48,7 +48,7 @@ class System(ABC):
     """A dataclass whose fields are its settings, and whose `learned()` fields are stored with the model."""
 
     normalise: bool = True
-    stores_factors: ClassVar[bool] = True  # false where `extract` is quicker than reading its result back
+    store: bool = field(default=True, kw_only=True)  # the tests' factors; if not, scoring extracts them
     is_evidence: ClassVar[bool] = True  # false where its values only inform a fusion, and get no error rates
 
     @property
@@ -60,6 +60,11 @@ class System(ABC):
     def min_frames(self) -> int:
         """Voiced frames below which an utterance cannot be scored."""
         return 1
+
+    @property
+    def learns_from_trials(self) -> bool:
+        """Whether `train_backend` has any use for the trials, which take time to gather."""
+        return type(self).train_backend is not System.train_backend
 
     def train(self, training: TrainingData) -> None:  # noqa: B027
         """Stage 5: learn what `extract` and `enroll` need."""

@@ -147,7 +147,7 @@ class WarpedEmbeddings(EncoderSystem):
 
     penalty: float = setting(0.05, 0)  # for a step off the diagonal
     spare_frames: int = setting(60, 0, 1000)  # of a test's speech, before or after the phrase, that need not match
-    stores_factors: ClassVar[bool] = False
+    store: bool = False
 
     @property
     def variants(self) -> tuple[str, ...]:

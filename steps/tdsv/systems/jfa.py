@@ -62,6 +62,11 @@ class JfaSystem(System):
         return ("", *self.also)
 
     @property
+    def learns_from_trials(self) -> bool:
+        extended = type(self).train_backend is not JfaSystem.train_backend
+        return extended or self.local or any(type(one).train is not Backend.train for one in self._backends)
+
+    @property
     def _backends(self) -> list[Backend]:
         return [self.backend, *self.also.values()]
 
