@@ -46,7 +46,7 @@ class Recipe:
 
     @classmethod
     def copied(cls, source, target):
-        """File times are kept, so that numba's cache holds."""
+        """File times are kept, so that Python's cached bytecode holds."""
         target.mkdir(parents=True)
         for name in PARTS:
             (shutil.copytree if (source / name).is_dir() else shutil.copy2)(source / name, target / name)

@@ -40,7 +40,7 @@ def every_operation(matrix, row, column):
     a, b = load(matrix, row, column), load(matrix, 0, 0)
     a += repeated(2) * b - larger(a, b)
     store(matrix, 1, 3, below(a, b))
-    return reaching(a, b), lowest_bit(reaching(a, b) | 1 << LANES)
+    return reaching(a, b) << 8 | lowest_bit(reaching(a, b) | 1 << LANES)
 
 
 compiled = kernel(every_operation)
@@ -55,8 +55,9 @@ def test_vectors_mean_the_same_in_a_kernel(rng):
 
 
 CALL_A_HELPER = """
+import sys
 from tdsv.kernels.caller import call
-print(call(1), len(call._compiled.stats.cache_hits))
+print(int(call(1)), int("numba" not in sys.modules))
 """
 
 
@@ -74,8 +75,8 @@ def library(tmp_path):
     return tmp_path
 
 
-def value_and_cache_hits(library, first=""):
-    variables = {"PYTHONPATH": str(library), "NUMBA_CACHE_DIR": str(library / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+def value_and_cache_hits(library, first="", **variables):
+    variables |= {"PYTHONPATH": str(library), "NUMBA_CACHE_DIR": str(library / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
     return python(first + CALL_A_HELPER, **variables).communicate()[0].split()
 
 
@@ -88,18 +89,53 @@ def test_an_edit_to_a_helper_leaves_no_stale_machine_code(library):
 
 def test_a_damaged_cache_is_made_again(library):
     value_and_cache_hits(library)
-    for pattern, size in ("*.nbi", 0), ("*.nbc", 100):
-        for path in library.rglob(pattern):
-            os.truncate(path, size)
+    (path,) = library.glob("cache/*")
+    whole = path.read_bytes()
+    for damaged in b"", whole[:100], whole[:-200] + bytes([whole[-200] ^ 1]) + whole[-199:]:
+        path.write_bytes(damaged)
         assert value_and_cache_hits(library) == ["2", "0"]
     assert value_and_cache_hits(library) == ["2", "1"]
 
 
 def test_a_second_user_writes_none_of_the_first_ones_cache_files(library):
     value_and_cache_hits(library)
-    first = {path: path.stat().st_mtime_ns for path in library.glob("cache/*/*")}
+    first = {path: path.stat().st_mtime_ns for path in library.glob("cache/*")}
     assert value_and_cache_hits(library, "import os; os.getuid = lambda: -1") == ["2", "0"]
     assert first and first == {path: path.stat().st_mtime_ns for path in first}
+
+
+def test_another_processor_has_machine_code_of_its_own(library):
+    value_and_cache_hits(library)
+    assert value_and_cache_hits(library, NUMBA_CPU_NAME="generic") == ["2", "0"]
+    assert value_and_cache_hits(library, NUMBA_CPU_NAME="generic") == value_and_cache_hits(library) == ["2", "1"]
+
+
+def test_a_kernel_that_needs_the_runtime_of_numba_is_given_it(library):
+    helper = library / "tdsv/kernels/helper.py"
+    helper.write_text("import numpy\n" + helper.read_text().replace("+ 1", "+ numpy.ones(x).sum()"))
+    assert value_and_cache_hits(library) == ["2", "0"]
+    made = [path.stat().st_mtime_ns for path in library.glob("cache/*")]
+    assert value_and_cache_hits(library) == ["2", "0"]
+    assert made == [path.stat().st_mtime_ns for path in library.glob("cache/*")]
+
+
+@kernel
+def corner(matrix, scale):
+    if not matrix.size:
+        raise ValueError
+    return scale * matrix[-1, 1]
+
+
+def test_a_kernel_takes_any_layout_and_kind_of_number():
+    matrix = np.arange(12).reshape(3, 4)
+    for view, scale in (matrix, 0.5), (matrix.T, np.float32(3)), (matrix[::-2, ::2].astype("f4")[::-1], True):
+        assert corner(view, scale) == scale * view[-1, 1]
+    assert corner(np.broadcast_to(np.int8(-3), (2, 2)), np.int32(-2)) == 6
+
+
+def test_an_exception_in_a_kernel_is_not_lost():
+    with pytest.raises(RuntimeError, match="corner"):
+        corner(np.zeros((0, 4), int), 0.5)
 
 
 def test_numba_waits_for_the_first_kernel():
@@ -108,7 +144,7 @@ def test_numba_waits_for_the_first_kernel():
     assert "numba" not in modules
 
 
-def test_cached_kernels_load_without_scipy():
+def test_cached_kernels_load_without_numba_or_scipy():
     modules = [modules_after(FRONT_END_AND_STATISTICS) for _ in range(2)][-1]  # the first may have to compile
-    assert "numba" in modules
-    assert "scipy.linalg" not in modules
+    assert "tdsv.kernels.loading" in modules
+    assert not {"numba", "scipy"} & set(modules)

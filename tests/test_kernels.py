@@ -77,10 +77,10 @@ def test_assignments_that_lead_outside_the_arrays_are_refused(cell, frame, weigh
 
 @random_cases(10)
 def test_adapted_ratios(rng):
-    sizes = rng.permutation([0, 1, 40, 256, 600])
+    sizes, mixtures = rng.permutation([0, 1, 40, gaussians.RUN, 600]), rng.integers(1, 40)
     component, frame = np.repeat(np.arange(5), sizes), rng.integers(50, size=sizes.sum())
-    weight, rows, shifts = rng.random(len(frame), np.float32), normal(rng, len(frame), 4), normal(rng, 5, 4, 9)
-    expected = np.zeros((50, 9))
+    weight, rows, shifts = rng.random(len(frame), np.float32), normal(rng, len(frame), 4), normal(rng, 5, 4, mixtures)
+    expected = np.zeros((50, mixtures))
     for i, c in enumerate(component):
         expected[frame[i]] += weight[i] * np.exp(rows[i] @ shifts[c])
     ratios = gaussians.adapted_ratios(np.cumsum([0, *sizes]), frame, weight, rows, shifts, 50)
@@ -114,12 +114,13 @@ def test_sparse_products(rng):
     cell, owner = np.nonzero(dense)
     bounds, starts = np.searchsorted(component, np.arange(6)), np.searchsorted(cell, np.arange(13))
     ties = subspaces.Ties(bounds, starts, owner.copy(), dense[cell, owner])
-    loadings, factors, values = normal(rng, 5, 4, 3), normal(rng, 6, 3), normal(rng, 12, 4)
+    dimension, rank = rng.integers(1, 40, 2)
+    loadings, factors, values = normal(rng, 5, dimension, rank), normal(rng, 6, rank), normal(rng, 12, dimension)
 
     expanded = np.einsum("idr,io,or->id", loadings[component], dense, factors)
     projected = np.einsum("idr,io,id->or", loadings[component], dense, values)
     correlated = np.einsum("ic,id,io,or->cdr", np.eye(5)[component], values, dense, factors)
-    assert_allclose(subspaces.expand(loadings, ties, factors), expanded, atol=1e-4)
+    assert_allclose(subspaces.expand(loadings.mT, ties, factors), expanded, atol=1e-4)
     assert_allclose(subspaces.project(loadings, ties, values, 6), projected, atol=1e-4)
     assert_allclose(subspaces.correlate(ties, values, factors), correlated, atol=1e-4)
 

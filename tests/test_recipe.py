@@ -149,4 +149,4 @@ def test_a_read_only_recipe_works(own_recipe, corpus, tmp_path, generated):
         own_recipe(*options, "--exp", tmp_path / "exp", prefix=heeding_modes, XDG_CACHE_HOME=str(tmp_path / "cache"))
     finally:
         subprocess.run(["chmod", "-R", "u+w", own_recipe.root], check=True)
-    assert len(Archive(tmp_path / "exp/feats/eval/vad.scp")) and any((tmp_path / "cache").rglob("*.nbc"))
+    assert len(Archive(tmp_path / "exp/feats/eval/vad.scp")) and any((tmp_path / "cache").rglob("*.kernel"))

@@ -94,7 +94,8 @@ class Voice:
         tracks = np.column_stack([targets[:, :SECONDS], pitch]).repeat(steps, axis=0)
         noise = rng.standard_normal(len(tracks) * STEP, np.float32)
         samples = np.empty_like(noise)
-        _render(tracks, self.bandwidths, self.tilt * rng.lognormal(0, 0.1), self.breath, noise, samples)
+        tilt, filters = self.tilt * rng.lognormal(0, 0.1), np.zeros((HISS_CENTRE + 1, 5))
+        _render(tracks, self.bandwidths, tilt, self.breath, noise, tracks[0].copy(), filters, samples)
         return samples
 
 
@@ -106,11 +107,19 @@ def made_up_words(rng: np.random.Generator, count: int) -> tuple[str, ...]:
 
 @kernel
 def _render(
-    tracks: np.ndarray, bandwidths: np.ndarray, tilt: float, breath: float, noise: np.ndarray, samples: np.ndarray
+    tracks: np.ndarray,
+    bandwidths: np.ndarray,
+    tilt: float,
+    breath: float,
+    noise: np.ndarray,
+    now: np.ndarray,
+    filters: np.ndarray,
+    samples: np.ndarray,
 ) -> None:
-    """tracks: (steps, TARGETS' columns, with the pitch last). Each glides to its target, which co-articulates."""
-    now = tracks[0].copy()
-    filters = np.zeros((HISS_CENTRE + 1, 5))  # a resonator's gain, two feedbacks, and last two outputs
+    """tracks: (steps, TARGETS' columns, with the pitch last). Each glides to its target, which co-articulates.
+
+    `now` is where the glides stand. A row of `filters` is a resonator's gain, two feedbacks, and last two outputs.
+    """
     phase = glottis = spill = 0.0
     leak = np.exp(-2 * np.pi * tilt / RATE)
     for step in range(len(tracks)):

@@ -9,27 +9,36 @@ from tdsv.kernels import kernel
 from tdsv.kernels.scalars import exp, log
 
 
-@kernel
 def compressed(powers: np.ndarray, exponent: float) -> np.ndarray:
     """Powers raised to the exponent, or their logarithms if that is 0."""
-    result = np.empty_like(powers)
-    source, target = powers.reshape(-1), result.reshape(-1)
+    result = np.empty(powers.shape, np.float32)
+    _compress(powers.ravel(), exponent, result.ravel())
+    return result
+
+
+@kernel
+def _compress(source: np.ndarray, exponent: float, target: np.ndarray) -> None:
     for i in range(len(source)):
         target[i] = log(source[i])
     if exponent:
         for i in range(len(target)):
             target[i] = exp(np.float32(exponent) * target[i])
-    return result
 
 
-@kernel
 def wiener_powers(powers: np.ndarray, weights: np.ndarray, heard: np.ndarray, quiet: np.ndarray) -> tuple[float, float]:
     """What a Wiener filter keeps of the heard frames, and its residual. The quiet frames' mean is the noise.
 
     powers: (bands, frames); weights: (bands,); heard and quiet: bool (frames,).
     """
-    counted, noisy = heard.astype(np.float32), quiet.astype(np.float32)
-    signal, residual, count = 0.0, 0.0, np.float32(0)
+    _wiener_powers(powers, weights, heard.astype(np.float32), quiet.astype(np.float32), sums := np.zeros(2))
+    return sums.item(0), sums.item(1)
+
+
+@kernel
+def _wiener_powers(
+    powers: np.ndarray, weights: np.ndarray, counted: np.ndarray, noisy: np.ndarray, sums: np.ndarray
+) -> None:
+    count = np.float32(0)
     for t in range(len(noisy)):
         count += noisy[t]
     for band in range(len(powers)):
@@ -43,22 +52,25 @@ def wiener_powers(powers: np.ndarray, weights: np.ndarray, heard: np.ndarray, qu
             rest, share = power[t] - removed, counted[t] / power[t]  # the gain is rest / power
             kept += share * rest * rest
             lost += share * removed * removed
-        signal, residual = signal + weights[band] * kept, residual + weights[band] * lost
-    return signal, residual
+        sums[0] += weights[band] * kept
+        sums[1] += weights[band] * lost
+
+
+def by_frame(cepstra: np.ndarray, lifter: np.ndarray, energy: np.ndarray, level: float) -> np.ndarray:
+    """From (cepstra, frames) to liftered (frames, cepstra), with log(energy) + level in column 0."""
+    _by_frame(cepstra, lifter, energy, level, raw := np.empty(cepstra.shape[::-1], np.float32))
+    return raw
 
 
 @kernel
-def by_frame(cepstra: np.ndarray, lifter: np.ndarray, energy: np.ndarray, level: float) -> np.ndarray:
-    """From (cepstra, frames) to liftered (frames, cepstra), with log(energy) + level in column 0."""
+def _by_frame(cepstra: np.ndarray, lifter: np.ndarray, energy: np.ndarray, level: float, raw: np.ndarray) -> None:
     size, frames = cepstra.shape
-    raw = np.empty((frames, size), np.float32)
     for t in range(frames):
         raw[t, 0] = log(energy[t]) + np.float32(level)
     for i in range(1, size):
         weight = lifter[i]
         for t in range(frames):
             raw[t, i] = weight * cepstra[i, t]
-    return raw
 
 
 @kernel
@@ -67,13 +79,17 @@ def _subtract_product(total: np.ndarray, scale: np.float32, a: np.ndarray, b: np
         total[t] -= scale * a[t] * b[t]
 
 
-@kernel
 def all_pole_cepstra(lags: np.ndarray) -> np.ndarray:
     """Cepstra of the all-pole models with these autocorrelations: (1 + order, frames) both. Row 0 means nothing."""
+    _all_pole_cepstra(lags, -lags, lags[0].copy(), cepstra := np.zeros(lags.shape, np.float32))
+    return cepstra
+
+
+@kernel
+def _all_pole_cepstra(lags: np.ndarray, poles: np.ndarray, error: np.ndarray, cepstra: np.ndarray) -> None:
+    """Row i of `poles` becomes the coefficient of z^-i in the inverse filter."""
     size, frames = lags.shape
     one = np.float32(1)
-    poles = -lags  # row i becomes the coefficient of z^-i in the inverse filter
-    error = lags[0].copy()
     for i in range(1, size):  # Levinson and Durbin's recursion
         reflection = poles[i]
         for j in range(1, i):
@@ -89,8 +105,8 @@ def all_pole_cepstra(lags: np.ndarray) -> np.ndarray:
             middle = poles[i // 2]
             for t in range(frames):
                 middle[t] *= one + reflection[t]
-    cepstra = -poles
-    for i in range(2, size):
+    for i in range(1, size):
+        for t in range(frames):
+            cepstra[i, t] = -poles[i, t]
         for j in range(1, i):
             _subtract_product(cepstra[i], np.float32(j / i), cepstra[j], poles[i - j])
-    return cepstra

@@ -9,15 +9,8 @@ Against LAPACK, this saves about a quarter of stage 5 with conf/paper.yaml and 3
 import numpy as np
 
 from tdsv.kernels import kernel
-from tdsv.kernels.lanes import LANES, Lanes, load, repeated, store
-
-BLOCK = 6  # rows whose sums, with their operands, fill the sixteen registers of AVX2
-
-
-@kernel
-def _room(rows: int, columns: int) -> np.ndarray:
-    """Zeros, with a margin for the last block of rows and the last lanes."""
-    return np.zeros((rows + BLOCK, (columns + BLOCK + LANES) // LANES * LANES), np.float32)
+from tdsv.kernels.lanes import LANES, load, repeated, store
+from tdsv.kernels.products import BLOCK, block_product, room
 
 
 @kernel
@@ -37,25 +30,9 @@ def _pack(square: np.ndarray, rank: int, triangle: np.ndarray) -> None:
 
 
 @kernel
-def _product(left: np.ndarray, row: int, right: np.ndarray, column: int, start: int, stop: int) -> tuple[Lanes, ...]:
-    """BLOCK rows from `row`, and LANES columns from `column`, of left[start:stop].T @ right[start:stop]."""
-    a = b = c = d = e = f = repeated(0)
-    scales = left[:, row:]
-    for k in range(np.uint64(start), np.uint64(stop)):
-        line = load(right, k, column)
-        a += repeated(scales[k, 0]) * line
-        b += repeated(scales[k, 1]) * line
-        c += repeated(scales[k, 2]) * line
-        d += repeated(scales[k, 3]) * line
-        e += repeated(scales[k, 4]) * line
-        f += repeated(scales[k, 5]) * line
-    return a, b, c, d, e, f
-
-
-@kernel
 def _subtract_earlier(upper: np.ndarray, target: np.ndarray, first: int, column: int, start: int) -> None:
     """Eliminate the target's rows start:first from its block of rows at `first`, in LANES columns."""
-    for i, sums in enumerate(_product(upper, first, target, column, start, first)):
+    for i, sums in enumerate(block_product(upper.T, first, target, column, start, first)):
         store(target, first + i, column, load(target, first + i, column) - sums)
 
 
@@ -70,10 +47,13 @@ def _finish_row(upper: np.ndarray, target: np.ndarray, first: int, row: int, col
         store(target, row, column, rest * scale)
 
 
-@kernel
 def factor_plus_identity(triangles: np.ndarray, rank: int) -> None:
     """Replace each positive semi-definite A by R, where R'R = I + A."""
-    upper = _room(rank, rank)
+    _factor_plus_identity(triangles, rank, room(rank, rank))
+
+
+@kernel
+def _factor_plus_identity(triangles: np.ndarray, rank: int, upper: np.ndarray) -> None:
     for triangle in triangles:
         _unpack(triangle, rank, upper)
         for first in range(0, rank, BLOCK):
@@ -106,15 +86,20 @@ def _gram(matrix: np.ndarray, rows: int, width: int, triangular: bool, square: n
     for first in range(0, width, BLOCK):
         for column in range(first // LANES * LANES, width, LANES):
             start = max(first, column) if triangular else 0
-            for i, sums in enumerate(_product(matrix, first, matrix, column, start, rows)):
+            for i, sums in enumerate(block_product(matrix.T, first, matrix, column, start, rows)):
                 store(square, first + i, column, sums)
 
 
-@kernel
 def second_moments(triangles: np.ndarray, means: np.ndarray) -> None:
     """Replace each factor R by inverse(R'R) + mean mean', which is W'W if W is inverse(R') with the mean under it."""
     rank = means.shape[1]
-    upper, stacked = _room(rank, rank), _room(rank, rank)
+    _second_moments(triangles, means, rank, room(rank, rank), room(rank, rank))
+
+
+@kernel
+def _second_moments(
+    triangles: np.ndarray, means: np.ndarray, rank: int, upper: np.ndarray, stacked: np.ndarray
+) -> None:
     for n in range(len(means)):
         _unpack(triangles[n], rank, upper)
         stacked.fill(0)
@@ -127,12 +112,24 @@ def second_moments(triangles: np.ndarray, means: np.ndarray) -> None:
         _pack(upper, rank, triangles[n])
 
 
-@kernel
 def quadratic_forms(triangles: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     """C' inverse(R'R) C, packed, for each factor R and each C of matrices: (n, rank, width)."""
     count, rank, width = matrices.shape
-    upper, whitened, square = _room(rank, rank), _room(rank, width), _room(width, width)
     forms = np.empty((count, width * (width + 1) // 2), np.float32)
+    _quadratic_forms(triangles, matrices, room(rank, rank), room(rank, width), room(width, width), forms)
+    return forms
+
+
+@kernel
+def _quadratic_forms(
+    triangles: np.ndarray,
+    matrices: np.ndarray,
+    upper: np.ndarray,
+    whitened: np.ndarray,
+    square: np.ndarray,
+    forms: np.ndarray,
+) -> None:
+    count, rank, width = matrices.shape
     for n in range(count):
         _unpack(triangles[n], rank, upper)
         for i in range(rank):
@@ -141,13 +138,17 @@ def quadratic_forms(triangles: np.ndarray, matrices: np.ndarray) -> np.ndarray:
         _substitute(upper, rank, whitened, width, False)
         _gram(whitened, rank, width, False, square)
         _pack(square, width, forms[n])
-    return forms
+
+
+def solve(triangles: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Solve R'R x = target, for each factor and each of targets: (n, rank)."""
+    _solve(triangles, solutions := targets.copy())
+    return solutions
 
 
 @kernel
-def solve(triangles: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Solve R'R x = target, for each factor and each of targets: (n, rank)."""
-    solutions, rank = targets.copy(), targets.shape[1]
+def _solve(triangles: np.ndarray, solutions: np.ndarray) -> None:
+    rank = solutions.shape[1]
     for n in range(len(solutions)):
         for i in range(rank):
             row, x = triangles[n, i * rank - i * (i - 1) // 2 :], solutions[n, i:]
@@ -159,4 +160,3 @@ def solve(triangles: np.ndarray, targets: np.ndarray) -> np.ndarray:
             for j in range(1, rank - i):
                 total += row[j] * x[j]
             x[0] = (x[0] - total) / row[0]
-    return solutions

@@ -1,61 +1,106 @@
-"""How kernels are compiled, and kept in numba's cache."""
+"""From a kernel to machine code that runs without numba."""
 
-import os
-import re
-import sys
-import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from importlib import import_module
-from pathlib import Path
-from pickle import UnpicklingError
+from functools import cache
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
-from llvmlite.binding import get_host_cpu_name
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-from tdsv.kernels import lowering
+from tdsv.kernels import Kind, lowering
 
-SOURCES = {path.stem: path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))}
-IMPORTED = re.findall(r"tdsv\.kernels(?:\.| import )(\w+)", "".join(SOURCES.values()))
-BLAS = "scipy.linalg.cython_blas"
-
-# Before it loads any kernel, numba imports this module, which imports scipy only to speed up functions that no kernel
-# uses, such as np.convolve. Hiding scipy from it saves a fifth of a step's start-up. np.dot still finds BLAS.
-if BLAS not in sys.modules:
-    sys.modules[BLAS] = None  # type: ignore[assignment]
-    try:
-        import_module("numba.np.arraymath")
-    finally:
-        del sys.modules[BLAS]
+OPTIONS: dict[str, Any] = {"fastmath": set(lowering.FAST_MATH), "error_model": "numpy"}
+WORD, RECORD = ir.IntType(64), types.CPointer(types.float64)
+# The start of numpy's PyArrayObject, which is part of its C API: Python's header, data, axes, shape and strides.
+ARRAY_OBJECT = ir.LiteralStructType(
+    [ir.ArrayType(ir.IntType(8), object.__basicsize__), WORD, ir.IntType(32), WORD.as_pointer(), WORD.as_pointer()]
+)
 
 
-def dispatcher(function: Callable[..., Any]) -> Any:
-    function.__qualname__ = f"{function.__name__}_{_cache_tag(function)}"  # numba names its cache files after this
-    options: dict[str, Any] = {"nogil": True, "fastmath": set(lowering.FAST_MATH), "error_model": "numpy"}
-    try:
-        compiled: Any = numba.njit(function, cache=True, **options)
-    except RuntimeError:  # neither the package nor the user's cache folder can be written
-        return numba.njit(function, **options)
-    load_or_compile = compiled.compile
-
-    def compile_despite_damage(signature: Any) -> Any:
-        with suppress(EOFError, UnpicklingError, OSError):  # a cache file was cut short, or the disk is full
-            return load_or_compile(signature)
-        for path in Path(compiled.stats.cache_path).glob(f"*.{function.__qualname__}-*.nb[ic]"):
-            path.unlink(missing_ok=True)
-        return load_or_compile(signature)
-
-    compiled.compile = compile_despite_damage
-    return compiled
+def callee_type(function: Callable[..., Any]) -> Any:
+    return numba.typeof(_dispatcher(function))
 
 
-def _cache_tag(function: Callable[..., Any]) -> str:
-    """A checksum of all that must not share a cache file.
+def machine_code(
+    function: Callable[..., Any], kinds: tuple[Kind, ...], name: str, target: Any
+) -> tuple[list[str], bytes]:
+    """The symbols that it needs from outside, and an object file that defines `name` alone.
 
-    Numba would not notice an edit to a file that kernels import. It also takes no lock, so jobs that write different
-    machine code at once, as different users or on different processors, each need files of their own.
+    That function takes a record of the result and the arguments, and returns whether the kernel raised nothing.
     """
-    sources = [text for name, text in SOURCES.items() if name in (*IMPORTED, function.__module__.rpartition(".")[2])]
-    facts = *sources, numba.__version__, get_host_cpu_name(), str(os.getuid())
-    return f"{zlib.crc32(''.join(facts).encode()):08x}"
+    compiled, arguments = _dispatcher(function), _reader(types.Tuple([_numba_type(kind) for kind in kinds]))
+
+    @numba.cfunc(types.boolean(RECORD), **OPTIONS)
+    def entry(record: Any) -> bool:
+        try:
+            record[0] = _number(compiled(*arguments(record)))
+        except Exception:
+            return False
+        return True
+
+    module = llvm.parse_assembly(entry.inspect_llvm())
+    for value in *module.functions, *module.global_variables:
+        if value.name == entry.native_name:
+            value.name = name
+        elif not value.is_declaration:
+            value.linkage = "internal"
+    # With no other caller left, LLVM sees that no array is reference-counted, and drops the calls to numba's runtime.
+    passes = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(module, passes)
+    outside = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
+    return [symbol for symbol in outside if not symbol.startswith("llvm.")], target.emit_object(module)
+
+
+@cache
+def start_runtime() -> None:
+    """For code that needs numba's runtime all the same. Numba gives that to LLVM when it first compiles."""
+    numba.njit("void()")(lambda: None)
+
+
+@cache
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    return numba.njit(function, **OPTIONS)
+
+
+@numba.njit
+def _number(result: Any) -> float:
+    return 0.0 if result is None else 1.0 * result
+
+
+def _numba_type(kind: Kind) -> Any:
+    if not isinstance(kind, tuple):
+        return numba.typeof(kind())
+    dtype, axes, contiguous, writeable = kind
+    return types.Array(numba.from_dtype(dtype), axes, "C" if contiguous else "A", readonly=not writeable)
+
+
+def _reader(arguments: Any) -> Any:
+    """A function that gives a record's arguments as a tuple of this type."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        fields = (builder.gep(values[0], [WORD(1 + n)]) for n in range(len(arguments)))
+        items = [_argument(context, builder, field, own) for field, own in zip(fields, arguments, strict=True)]
+        return context.make_tuple(builder, arguments, items)
+
+    return intrinsic(lambda context, record: (arguments(RECORD), build))
+
+
+def _argument(context: Any, builder: Any, field: Any, own: Any) -> Any:
+    if isinstance(own, types.Float):
+        return context.cast(builder, builder.load(field), types.float64, own)
+    word = builder.load(builder.bitcast(field, WORD.as_pointer()))
+    if not isinstance(own, types.Array):
+        return context.cast(builder, word, types.int64, own)
+    source = builder.load(builder.inttoptr(word, ARRAY_OBJECT.as_pointer()))
+    shape, strides = (
+        [builder.load(builder.gep(builder.extract_value(source, place), [WORD(axis)])) for axis in range(own.ndim)]
+        for place in (3, 4)
+    )
+    array = context.make_array(own)(context, builder)
+    data = builder.inttoptr(builder.extract_value(source, 1), array.data.type)
+    size = context.get_abi_sizeof(context.get_data_type(own.dtype))
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
+    return array._getvalue()

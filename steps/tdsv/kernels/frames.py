@@ -43,7 +43,6 @@ def _moments(track: np.ndarray, weights: np.ndarray) -> tuple[np.float32, np.flo
     return mean, variance
 
 
-@kernel
 def features(
     raw: np.ndarray, audible: np.ndarray, voiced: np.ndarray, columns: np.ndarray, centre: bool, scale: bool
 ) -> np.ndarray:
@@ -52,8 +51,28 @@ def features(
     Each audible stretch has its own deltas, and the frames between are held at the quietest audible frame.
     The moments are those of the voiced frames, or of all audible frames if fewer than two are voiced.
     """
+    frames, dimension = len(raw), np.count_nonzero(columns + 1)
+    stretches, result = np.empty((frames, 2), np.int64), np.zeros((frames, dimension), np.float32)
+    scratch = np.zeros((5, frames + 2 * REACH), np.float32), np.empty((dimension, frames), np.float32)
+    _features(raw, audible, voiced, columns, centre, scale, stretches, *scratch, result)
+    return result
+
+
+@kernel
+def _features(
+    raw: np.ndarray,
+    audible: np.ndarray,
+    voiced: np.ndarray,
+    columns: np.ndarray,
+    centre: bool,
+    scale: bool,
+    stretches: np.ndarray,
+    rows: np.ndarray,
+    by_column: np.ndarray,
+    result: np.ndarray,
+) -> None:
     frames, cepstra = raw.shape
-    stretches = np.empty((frames, 2), np.int64)
+    tracks, padded, weights = rows[:3], rows[3], rows[4]
     count, speech, heard, quietest = 0, 0, 0, -1
     for t in range(frames):
         if audible[t]:
@@ -64,17 +83,11 @@ def features(
             speech, heard = speech + voiced[t], heard + 1
             if quietest < 0 or raw[t, 0] < raw[quietest, 0]:
                 quietest = t
-    dimension = 0
-    for place in columns.flat:
-        dimension += place >= 0
     if not heard:
-        return np.zeros((frames, dimension), np.float32)
-    weights = np.empty(frames, np.float32)
+        return
     for t in range(frames):
         weights[t] = (audible[t] & voiced[t]) / speech if speech > 1 else audible[t] / heard
 
-    padded, tracks = np.empty(frames + 2 * REACH, np.float32), np.zeros((3, frames), np.float32)
-    by_column = np.empty((dimension, frames), np.float32)
     for cepstrum in range(cepstra):
         background = raw[quietest, cepstrum]
         for t in range(frames):
@@ -83,23 +96,28 @@ def features(
             _deltas(raw[stretches[i, 0] : stretches[i, 1], cepstrum], padded, tracks, stretches[i, 0])
         for order in range(3):
             if columns[order, cepstrum] >= 0:
-                track, column = tracks[order], by_column[columns[order, cepstrum]]
+                track, column = tracks[order, :frames], by_column[columns[order, cepstrum]]
                 mean, variance = _moments(track, weights)
                 offset = mean if centre or order == cepstrum == 0 else np.float32(0)
                 factor = np.float32(1 / np.sqrt(max(variance, MIN_VARIANCE)) if scale else 1.0)
                 for t in range(frames):
                     column[t] = (track[t] - offset) * factor
-    result = np.empty((frames, dimension), np.float32)
     for t in range(frames):  # transposed at the end, since writing a column at a time misses the cache
-        for i in range(dimension):
+        for i in range(len(by_column)):
             result[t, i] = by_column[i, t]
-    return result
+
+
+def standardised(frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """All the frames, scaled so that the chosen ones have zero mean and unit variance. Fewer than two choose none."""
+    result = np.empty(frames.shape, frames.dtype)
+    return result if _standardise(frames, chosen, *np.zeros((2, frames.shape[1])), result) else frames
 
 
 @kernel
-def standardised(frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """All the frames, scaled so that the chosen ones have zero mean and unit variance. Fewer than two choose none."""
-    count, sums, squares = 0, np.zeros(frames.shape[1]), np.zeros(frames.shape[1])
+def _standardise(
+    frames: np.ndarray, chosen: np.ndarray, sums: np.ndarray, squares: np.ndarray, result: np.ndarray
+) -> bool:
+    count = 0
     for t in range(len(frames)):
         if chosen[t]:
             count += 1
@@ -107,12 +125,11 @@ def standardised(frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
                 sums[i] += frames[t, i]
                 squares[i] += frames[t, i] * frames[t, i]
     if count < 2:
-        return frames
-    result = np.empty_like(frames)
+        return False
     for i in range(len(sums)):
         mean = sums[i] / count
         sums[i], squares[i] = mean, 1 / np.sqrt(max(squares[i] / count - mean * mean, MIN_VARIANCE))
     for t in range(len(frames)):
         for i in range(len(sums)):
             result[t, i] = (frames[t, i] - sums[i]) * squares[i]
-    return result
+    return True

@@ -34,8 +34,8 @@ def _relative(densities: np.ndarray, start: int, strip: np.ndarray, peaks: np.nd
         for c in range(m * size, (m + 1) * size):
             store(strip, c, 0, load(strip, c, 0) - peak)
         store(peaks, m, 0, peak)
-    flat = strip.reshape(-1)
-    for i in range(len(flat)):
+    flat = strip.flat
+    for i in range(strip.size):
         flat[i] = exp(flat[i])
     for m in range(len(peaks)):
         total = repeated(0)
@@ -44,21 +44,27 @@ def _relative(densities: np.ndarray, start: int, strip: np.ndarray, peaks: np.nd
         store(totals, m, 0, total)
 
 
-@kernel
 def log_sums(densities: np.ndarray, mixtures: int) -> np.ndarray:
     """Log-likelihoods (mixtures, frames), where each mixture owns an equal run of the components."""
     components, frames = densities.shape
     strip, loglikes = np.empty((components, LANES), np.float32), np.empty((mixtures, frames), np.float32)
     peaks, totals = np.empty((mixtures, LANES), np.float32), np.empty((mixtures, LANES), np.float32)
-    sums, flat_totals = peaks.reshape(-1), totals.reshape(-1)
+    _log_sums(densities, strip, peaks, totals, loglikes)
+    return loglikes
+
+
+@kernel
+def _log_sums(
+    densities: np.ndarray, strip: np.ndarray, peaks: np.ndarray, totals: np.ndarray, loglikes: np.ndarray
+) -> None:
+    (mixtures, frames), sums, flat_totals = loglikes.shape, peaks.flat, totals.flat
     for start in range(0, frames, LANES):
         _relative(densities, start, strip, peaks, totals)
-        for i in range(len(sums)):
+        for i in range(peaks.size):
             sums[i] += log(flat_totals[i])
         for lane in range(min(LANES, frames - start)):
             for m in range(mixtures):
                 loglikes[m, np.uint64(start + lane)] = peaks[m, lane]
-    return loglikes
 
 
 @kernel
@@ -72,17 +78,30 @@ def _ranked(strip: np.ndarray, rank: int) -> Lanes:
     return value
 
 
-@kernel
 def best_components(densities: np.ndarray, floor: float, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """The component, frame and weight of each posterior that is kept, and the frames' total log-likelihood.
 
     A frame keeps its best, and up to `most` in all that reach `floor`. Its weights are scaled to sum to one.
     """
-    components, frames = densities.shape
-    strip, kept = np.empty((components, LANES), np.float32), np.empty(LANES, np.float32)
-    peaks, totals = np.empty((1, LANES), np.float32), np.empty((1, LANES), np.float32)
-    component, frame = np.empty(densities.size, np.int32), np.empty(densities.size, np.int32)
-    weight, count, loglike = np.empty(densities.size, np.float32), 0, 0.0
+    indices, weight = np.empty((2, densities.size), np.int64), np.empty(densities.size, np.float32)
+    strip, loglike = np.empty((len(densities) + 3, LANES), np.float32), np.zeros(1)
+    count = int(_best_components(densities, floor, most, strip, indices, weight, loglike))
+    component, frame = indices[:, :count].copy()
+    return component, frame, weight[:count].copy(), loglike.item()
+
+
+@kernel
+def _best_components(
+    densities: np.ndarray,
+    floor: float,
+    most: int,
+    rows: np.ndarray,
+    indices: np.ndarray,
+    weight: np.ndarray,
+    loglike: np.ndarray,
+) -> int:
+    (components, frames), component, frame, count = densities.shape, indices[0], indices[1], 0
+    peaks, totals, kept, strip = rows[:1], rows[1:2], rows[2], rows[3:]
     for start in range(0, frames, LANES):
         _relative(densities, start, strip, peaks, totals)
         cut = larger(load(totals, 0, 0) * repeated(floor), repeated(NEGLIGIBLE))
@@ -91,7 +110,7 @@ def best_components(densities: np.ndarray, floor: float, most: int) -> tuple[np.
         first, width = count, min(LANES, frames - start)
         for lane in range(width):
             kept[lane] = 0
-            loglike += peaks[0, lane] + log(totals[0, lane])
+            loglike[0] += peaks[0, lane] + log(totals[0, lane])
         for c in range(components):
             row = load(strip, c, 0)
             lanes = (reaching(row, cut) | reaching(row, repeated(1))) & ((1 << width) - 1)
@@ -102,4 +121,4 @@ def best_components(densities: np.ndarray, floor: float, most: int) -> tuple[np.
                 count, lanes = count + 1, lanes & (lanes - 1)
         for i in range(first, count):
             weight[i] /= kept[frame[i] - start]
-    return component[:count].astype(np.int64), frame[:count].astype(np.int64), weight[:count].copy(), loglike
+    return count

@@ -13,10 +13,15 @@ PREEMPHASIS = np.float32(0.97)
 MIN_POWER = np.finfo(np.float32).eps
 
 
-@kernel
 def peak(samples: np.ndarray) -> float:
-    """The largest magnitude, or NaN. Without their sign, floats sort as their bits do, and integers vectorise."""
-    bits, largest = samples.view(np.int32), np.int32(0)
+    """The largest magnitude, or NaN."""
+    return _peak(samples.view(np.int32))
+
+
+@kernel
+def _peak(bits: np.ndarray) -> float:
+    """Without their sign, floats sort as their bits do, and integers vectorise."""
+    largest = np.int32(0)
     for t in range(len(bits)):
         largest = max(largest, np.int32(bits[t] & 0x7FFFFFFF))
     return float(np.int32(largest).view(np.float32))
@@ -108,15 +113,14 @@ def _fft(tile: np.ndarray, roots: np.ndarray, order: np.ndarray) -> None:
 
 
 @kernel
-def _lower_bands(filters: np.ndarray) -> np.ndarray:
-    """The first of the two neighbouring bands that each bin lies in."""
-    bands, band = np.empty(len(filters), np.int64), 0
+def _lower_bands(filters: np.ndarray, bands: np.ndarray) -> None:
+    """Write the first of the two neighbouring bands that each bin lies in."""
+    band = 0
     for k in range(len(filters)):
         for ahead in range(band + 2, min(band + 4, filters.shape[1])):
             if filters[k, ahead]:
                 band = ahead - 1
         bands[k] = band
-    return bands
 
 
 @kernel
@@ -127,7 +131,6 @@ def _bin_power(tile: np.ndarray, k: int, roots: np.ndarray, order: np.ndarray) -
     return x * x + y * y
 
 
-@kernel
 def band_powers(
     samples: np.ndarray,
     gain: np.float32,
@@ -144,9 +147,29 @@ def band_powers(
     and filters is (bins, bands).
     """
     bins, bands = filters.shape
-    result, lower_bands = np.empty((1 + bands, frames), np.float32), _lower_bands(filters)
+    result, lower_bands = np.empty((1 + bands, frames), np.float32), np.empty(bins, np.int64)
     phases = np.zeros((shift, LANES + len(window) // shift), np.float32)
     tile, sums = np.empty((2 * bins, LANES), np.float32), np.empty((1 + bands, LANES), np.float32)
+    _band_powers(samples, gain, window, roots, order, filters, lower_bands, phases, tile, sums, result)
+    return result
+
+
+@kernel
+def _band_powers(
+    samples: np.ndarray,
+    gain: np.float32,
+    window: np.ndarray,
+    roots: np.ndarray,
+    order: np.ndarray,
+    filters: np.ndarray,
+    lower_bands: np.ndarray,
+    phases: np.ndarray,
+    tile: np.ndarray,
+    sums: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    (bins, bands), frames, shift = filters.shape, result.shape[1], len(phases)
+    _lower_bands(filters, lower_bands)
     for first in range(0, frames, LANES):
         _deal(samples[first * shift :], gain, phases)
         store(sums, 0, 0, _window(phases, window, tile))
@@ -160,4 +183,3 @@ def band_powers(
         for lane in range(min(LANES, frames - first)):
             for row in range(1 + bands):
                 result[row, np.uint64(first + lane)] = max(sums[row, lane], MIN_POWER)
-    return result

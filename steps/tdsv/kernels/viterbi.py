@@ -8,7 +8,6 @@ import numpy as np
 from tdsv.kernels import kernel
 
 
-@kernel
 def best_path(loglikes: np.ndarray, chain: np.ndarray, optional: np.ndarray) -> np.ndarray:
     """Each frame's place in `chain`, whose entries are rows of loglikes: (states, frames).
 
@@ -16,8 +15,17 @@ def best_path(loglikes: np.ndarray, chain: np.ndarray, optional: np.ndarray) -> 
     There must be frames enough for that.
     """
     frames, places = loglikes.shape[1], len(chain)
-    steps = np.zeros((frames, places), np.int8)
-    best = np.full(places + 2, -np.inf)  # best[p + 2] is place p, and best[1] the start
+    path = np.empty(frames, np.int64)
+    _best_path(loglikes, chain, optional, np.empty(places + 2), np.empty((frames, places), np.int8), path)
+    return path
+
+
+@kernel
+def _best_path(
+    loglikes: np.ndarray, chain: np.ndarray, optional: np.ndarray, best: np.ndarray, steps: np.ndarray, path: np.ndarray
+) -> None:
+    frames, places = steps.shape
+    best.fill(-np.inf)  # best[p + 2] is place p, and best[1] the start
     best[1] = 0
     for t in range(frames):
         for p in range(places - 1, -1, -1):
@@ -29,18 +37,22 @@ def best_path(loglikes: np.ndarray, chain: np.ndarray, optional: np.ndarray) -> 
             best[p + 2], steps[t, p] = score + loglikes[chain[p], t], step
         best[1] = -np.inf
     place = places - 2 if optional[-1] and best[-2] > best[-1] else places - 1
-    path = np.empty(frames, np.int64)
     for t in range(frames - 1, -1, -1):
         path[t] = place
         place -= steps[t, place]
-    return path
+
+
+def free_path(loglikes: np.ndarray, jump_cost: float) -> np.ndarray:
+    """What each frame adds to the best score through any states in any order. loglikes is (frames, states)."""
+    gains = np.empty(len(loglikes), np.float32)
+    _free_path(loglikes, jump_cost, np.zeros(loglikes.shape[1], np.float32), gains)
+    return gains
 
 
 @kernel
-def free_path(loglikes: np.ndarray, jump_cost: float) -> np.ndarray:
-    """What each frame adds to the best score through any states in any order. loglikes is (frames, states)."""
+def _free_path(loglikes: np.ndarray, jump_cost: float, behind: np.ndarray, gains: np.ndarray) -> None:
+    """`behind` holds each state's score, less the best one's."""
     frames, states = loglikes.shape
-    gains, behind = np.empty(frames, np.float32), np.zeros(states, np.float32)  # each state, behind the best one
     gain = np.float32(0)
     for t in range(frames):
         for s in range(states):
@@ -49,13 +61,15 @@ def free_path(loglikes: np.ndarray, jump_cost: float) -> np.ndarray:
         for s in range(states):
             gain = max(gain, behind[s])
         gains[t] = gain
-    return gains
+
+
+def best_string_score(loglikes: np.ndarray, size: int, word_cost: float) -> float:
+    """The best score of any words in any order. loglikes is (frames, states): the gap, then `size` states a word."""
+    return _best_string_score(loglikes, size, word_cost, np.full(loglikes.shape[1], -np.inf))
 
 
 @kernel
-def best_string_score(loglikes: np.ndarray, size: int, word_cost: float) -> float:
-    """The best score of any words in any order. loglikes is (frames, states): the gap, then `size` states a word."""
-    best = np.full(loglikes.shape[1], -np.inf)
+def _best_string_score(loglikes: np.ndarray, size: int, word_cost: float, best: np.ndarray) -> float:
     best[0] = ended = 0.0  # the best score at which a word may start
     for row in loglikes:
         entry, best[0] = ended - word_cost, ended + row[0]
@@ -68,7 +82,6 @@ def best_string_score(loglikes: np.ndarray, size: int, word_cost: float) -> floa
     return ended
 
 
-@kernel
 def best_scores(loglikes: np.ndarray, first: int, bounds: np.ndarray) -> np.ndarray:
     """The score (utterances, models) of the best path through the states from `first` on.
 
@@ -76,14 +89,21 @@ def best_scores(loglikes: np.ndarray, first: int, bounds: np.ndarray) -> np.ndar
     """
     states, models = loglikes.shape[1] - first, loglikes.shape[2]
     scores = np.empty((len(bounds) - 1, models), np.float32)
+    _best_scores(loglikes, first, bounds, np.empty((states + 1, models), np.float32), scores)
+    return scores
+
+
+@kernel
+def _best_scores(loglikes: np.ndarray, first: int, bounds: np.ndarray, best: np.ndarray, scores: np.ndarray) -> None:
+    states, models = len(best) - 1, best.shape[1]
     for u in range(len(scores)):
-        best = np.full((states + 1, models), -np.inf, np.float32)
-        best[0] = 0
+        best.fill(-np.inf)
+        best[0].fill(0)
         for t in range(bounds[u], bounds[u + 1]):
             for s in range(states - 1, -1, -1):
                 stay, enter, row = best[s + 1], best[s], loglikes[t, first + s]
                 for m in range(models):
                     stay[m] = row[m] + (stay[m] if stay[m] > enter[m] else enter[m])
-            best[0] = -np.inf
-        scores[u] = best[states]
-    return scores
+            best[0].fill(-np.inf)
+        for m in range(models):
+            scores[u, m] = best[states, m]

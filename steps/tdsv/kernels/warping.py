@@ -14,7 +14,6 @@ MARGIN = 2  # columns before the first, which no path enters
 NEVER = np.float32(-1e30)
 
 
-@kernel
 def _room(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     """For similarities and for totals. The last lanes spill over to the right, from where no path comes back."""
     totals = np.zeros((rows + 1, MARGIN + columns + LANES), np.float32)
@@ -23,9 +22,11 @@ def _room(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _warp(similarity: np.ndarray, penalty: float, room: tuple[np.ndarray, np.ndarray], path: np.ndarray) -> np.float32:
+def _warp(
+    similarity: np.ndarray, penalty: float, cells: np.ndarray, totals: np.ndarray, path: np.ndarray
+) -> np.float32:
     """Write each row's column to `path`, and return that path's mean score a row."""
-    (rows, columns), (cells, totals), cost = similarity.shape, room, np.float32(penalty)
+    (rows, columns), cost = similarity.shape, np.float32(penalty)
     for i in range(rows):
         for j in range(columns):
             cells[i, j] = similarity[i, j]
@@ -46,11 +47,10 @@ def _warp(similarity: np.ndarray, penalty: float, room: tuple[np.ndarray, np.nda
     return total / np.float32(rows)
 
 
-@kernel
 def best_path(similarity: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:
     """Each row's column on the best path through (rows, columns), and the path's mean score a row."""
     path = np.empty(len(similarity), np.int64)
-    return path, _warp(similarity, penalty, _room(*similarity.shape), path)
+    return path, _warp(similarity, penalty, *_room(*similarity.shape), path)
 
 
 @kernel
@@ -63,7 +63,6 @@ def _mean_product(rows: np.ndarray, columns: np.ndarray, path: np.ndarray) -> np
     return total / np.float32(len(rows))
 
 
-@kernel
 def two_way_scores(
     similarity: np.ndarray, bounds: np.ndarray, models: np.ndarray, test: np.ndarray, penalty: float, spare: int
 ) -> np.ndarray:
@@ -74,15 +73,34 @@ def two_way_scores(
     leave out `spare` frames that lie beyond the ends of the first, but takes no fewer frames than the model has.
     """
     longest, frames = (bounds[1:] - bounds[:-1]).max(), len(test)
-    room, turned_room = _room(longest, frames), _room(frames, longest)
     path, scores = np.empty(max(longest, frames), np.int64), np.empty((2, len(bounds) - 1), np.float32)
+    rooms = *_room(longest, frames), *_room(frames, longest)
+    _two_way_sums(similarity, bounds, models, test, penalty, spare, *rooms, path, scores)
+    return scores / np.float32(2)
+
+
+@kernel
+def _two_way_sums(
+    similarity: np.ndarray,
+    bounds: np.ndarray,
+    models: np.ndarray,
+    test: np.ndarray,
+    penalty: float,
+    spare: int,
+    cells: np.ndarray,
+    totals: np.ndarray,
+    turned_cells: np.ndarray,
+    turned_totals: np.ndarray,
+    path: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    frames = len(test)
     for m in range(len(bounds) - 1):
         own, model = similarity[bounds[m] : bounds[m + 1]], models[bounds[m] : bounds[m + 1]]
-        scores[0, m] = _warp(own, penalty, room, path)
+        scores[0, m] = _warp(own, penalty, cells, totals, path)
         scores[1, m] = _mean_product(model, test, path)
         first, end = path[0], path[len(model) - 1] + 1
         size = min(frames, max(end - first, len(model), frames - spare))
         start = max(0, min(frames - size, (first + end - size) // 2))
-        scores[0, m] += _warp(own.T[start : start + size], penalty, turned_room, path)
+        scores[0, m] += _warp(own.T[start : start + size], penalty, turned_cells, turned_totals, path)
         scores[1, m] += _mean_product(test[start : start + size], model, path)
-    return scores / np.float32(2)

@@ -90,11 +90,11 @@ class Jfa:
             return Dz * np.float32(np.sqrt(self.relevance)), Dz
         V = self.speaker.loadings
         y = solve(batch.unit_precisions, project(V, batch.by_unit, F, len(batch.unit_word)))  # (I + V'NV)^-1 V'F
-        return y, expand(V, batch.by_unit, y)
+        return y, expand(self.speaker.transposed, batch.by_unit, y)
 
     def _NUx(self, batch: Batch, x: np.ndarray) -> np.ndarray:
         """N^r U x^r, summed over each group's recordings: (cells, dimension), from x: (utterances, rank)."""
-        return expand(self.channel.loadings, batch.pooled, x)
+        return expand(self.channel.transposed, batch.pooled, x)
 
     def _UNs(self, batch: Batch, F: np.ndarray) -> np.ndarray:
         """U' N^r s for each recording, where s is the speaker term that best explains F: (utterances, rank)."""

@@ -38,6 +38,11 @@ class Subspace:
         return self.loadings.shape[2]
 
     @cached_property
+    def transposed(self) -> np.ndarray:
+        """(components, rank, dimension)"""
+        return np.ascontiguousarray(self.loadings.mT)
+
+    @cached_property
     def _grams(self) -> np.ndarray:
         """U_c' U_c for each component c, packed."""
         upper = _upper_cells(self.rank)

@@ -19,7 +19,7 @@ GRACE_SECONDS = 20  # for a child that was told to end: a wrapper has jobs to ca
 def collect_seldom() -> None:
     """Run the garbage collector less often, and not at exit.
 
-    Importing numba makes a million objects and no garbage, and searching them takes a sixth of start-up and exit.
+    Imports make many objects and no garbage, and searching them slows start-up and exit.
     """
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -3,7 +3,7 @@
 A step works in rounds, such as the passes of EM. For each, the folder gets the pickled `function`, and job K reads
 its blocks from `K.in` and writes its result to `K.out`. `python3 FOLDER/job.py K` is that job, from any shell.
 
-Jobs that all run at once on this machine stay for the step's later rounds, so that they import numba and read their
+Jobs that all run at once on this machine stay for the step's later rounds, so that they start up and read their
 features only once. That saves over a third of the CPU time of a default digit run in two jobs, on 1,600 utterances.
 Elsewhere each round starts new jobs, so that none sits idle in a cluster's queue.
 """

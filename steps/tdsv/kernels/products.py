@@ -1,0 +1,63 @@
+"""Small matrix products inside kernels, which have no BLAS."""
+
+import numpy as np
+
+from tdsv.kernels import kernel
+from tdsv.kernels.lanes import LANES, Lanes, load, repeated, store
+
+BLOCK = 6  # rows whose sums, with their operands, fill the sixteen registers of AVX2
+
+
+def room(rows: int, columns: int) -> np.ndarray:
+    """Zeros, with a margin for the last block of rows and the last lanes."""
+    return np.zeros((rows + BLOCK, (columns + BLOCK + LANES) // LANES * LANES), np.float32)
+
+
+def widened(matrices: np.ndarray) -> np.ndarray:
+    """Contiguous matrices of at least LANES columns, of which the added ones are zero."""
+    if matrices.shape[-1] >= LANES:
+        return np.ascontiguousarray(matrices, np.float32)
+    wide = np.zeros((*matrices.shape[:-1], LANES), np.float32)
+    wide[..., : matrices.shape[-1]] = matrices
+    return wide
+
+
+@kernel
+def block_product(
+    left: np.ndarray, row: int, right: np.ndarray, column: int, start: int, stop: int
+) -> tuple[Lanes, ...]:
+    """BLOCK rows from `row`, and LANES columns from `column`, of left[:, start:stop] @ right[start:stop].
+
+    Rows past the end repeat the last one.
+    """
+    a = b = c = d = e = f = repeated(0)
+    rows = left[row:]
+    last = len(rows) - 1
+    for k in range(np.uint64(start), np.uint64(stop)):
+        line = load(right, k, column)
+        a += repeated(rows[0, k]) * line
+        b += repeated(rows[min(1, last), k]) * line
+        c += repeated(rows[min(2, last), k]) * line
+        d += repeated(rows[min(3, last), k]) * line
+        e += repeated(rows[min(4, last), k]) * line
+        f += repeated(rows[min(5, last), k]) * line
+    return a, b, c, d, e, f
+
+
+@kernel
+def multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
+    """Write left @ right to the corner of a `room`. `right` must be `widened`, as the last lanes step back to fit."""
+    for lanes in range(0, right.shape[1], LANES):
+        column = min(lanes, right.shape[1] - LANES)
+        for row in range(0, len(left), BLOCK):
+            for i, sums in enumerate(block_product(left, row, right, column, 0, left.shape[1])):
+                store(product, row + i, column, sums)
+
+
+@kernel
+def copy_corner(source: np.ndarray, target: np.ndarray) -> None:
+    """Fill the target from the first rows and columns of the source."""
+    for i in range(len(target)):
+        row, values = target[i], source[i]
+        for j in range(len(row)):
+            row[j] = values[j]
