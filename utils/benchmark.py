@@ -10,13 +10,13 @@ import argparse
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 from tdsv.errors import plain_errors
 
 PARTS = "plp", "mfcc", "system", "ubm512", "vectors", "hilam", "digit-runs", "phrase-runs"
-MIN_SPEAKERS = 12
+MIN_SPEAKERS, FOUR_HOURS_OF_SPEAKERS = 12, 39
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("kaldi_bin", type=Path, help="the folder of Kaldi's programs")
@@ -52,7 +52,10 @@ with plain_errors():
         return folder
 
     comparisons: dict[str, Callable[[], Iterator[Result | runs.Run]]] = {
-        "plp": lambda: digits.features(repeated, corpus("digits"), "plp"),
+        "plp": lambda: chain(
+            digits.features(repeated, corpus("digits"), "plp"),
+            digits.first_stage(repeated, corpus("digits", FOUR_HOURS_OF_SPEAKERS)),
+        ),
         "mfcc": lambda: digits.features(repeated, corpus("digits"), "mfcc"),
         "system": lambda: digits.system(bench, repeated, corpus("digits"), arguments.components, whole=True),
         "ubm512": lambda: digits.system(bench, repeated, corpus("digits"), 512, whole=False),

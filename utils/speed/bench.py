@@ -52,6 +52,11 @@ class Bench:
         seconds = self._seconds([str(self.recipe / "run.sh"), *common, *options])
         return Experiment(self.folder / name), seconds
 
+    def stage(self, exp: Experiment, number: int) -> float:
+        """run.sh, for one stage of a run that has come so far."""
+        only = "--stage", str(number), "--stop-stage", str(number)
+        return self._best([str(self.recipe / "run.sh"), "--exp", str(exp.root), *only])
+
     def again(self, exp: Experiment) -> float:
         """run.sh, with nothing left to do."""
         return self._seconds([str(self.recipe / "run.sh"), "--exp", str(exp.root)])

@@ -40,18 +40,31 @@ def features(bench: Bench, data: Path, kind: str) -> Iterator[Result]:
     ours = bench.steps(exp, "make_features.py", "compute_vad.py")
     # Deltas are added inside later steps and start no process of their own, so the task's start-up is taken off.
     reading = bench.task("read_speech", exp.root, sys.maxsize) - bench.task("read_speech", exp.root, 1)
+    yield Result(f"{kind.upper()} and VAD (stage 1)", raw, ours, _same_cepstra(bench, exp))
+    yield Result(f"{kind.upper()}, VAD, deltas and normalisation", raw + deltas, ours + reading)
+
+
+def first_stage(bench: Bench, data: Path) -> Iterator[Result]:
+    """With all that run.sh adds to the steps. Kaldi's side has no VAD."""
+    exp, _ = bench.run("first-stage", data, "--stop-stage", "0")
+    kaldi = bench.shell(*(_kaldi_cepstra(data, "plp", name) for name in SETS))
+    ours = bench.stage(exp, 1)
+    yield Result(
+        "`run.sh --stage 1 --stop-stage 1`, against `compute-plp-feats`", kaldi, ours, _same_cepstra(bench, exp)
+    )
+
+
+def _same_cepstra(bench: Bench, exp: Experiment) -> str:
     theirs, own = Archive(bench.folder / "eval.raw.scp"), exp.archive(paths.features("eval"), 1)
     gap = max(np.abs(theirs[key] - own[key]).max() for key in own)
     hours = (
         sum(len(matrix) for name in SETS for matrix in exp.archive(paths.features(name), 1).values()) / FRAMES_PER_HOUR
     )
-    check = require(gap < 0.02, f"{hours:.1f} hours; cepstra differ by at most {gap:.1e}")
-    yield Result(f"{kind.upper()} and VAD (stage 1)", raw, ours, check)
-    yield Result(f"{kind.upper()}, VAD, deltas and normalisation", raw + deltas, ours + reading)
+    return require(gap < 0.02, f"{hours:.1f} hours; cepstra differ by at most {gap:.1e}")
 
 
 def system(bench: Bench, repeated: Bench, data: Path, components: int, whole: bool) -> Iterator[Result]:
-    """The UBM alone, or with `whole` every step, and then the run as a whole. `repeated` times the short row."""
+    """The UBM and statistics, and with `whole` the other steps and the whole run. `repeated` times the short row."""
     size = "--set", f"ubm.components={components}"
     exp, _ = bench.run("z-global", data, "--stop-stage", "2", *size, *(f"--set={line}" for line in ONLY_Z_GLOBAL))
     for name in SETS:
@@ -59,11 +72,12 @@ def system(bench: Bench, repeated: Bench, data: Path, components: int, whole: bo
         write_archive(bench.folder / f"{name}.frames", ((item.key, item.speech()) for item in utterances))
     ubm = _ubm(bench, exp, components)
     yield ubm
-    if not whole:
-        return
     posteriors = {name: repeated.shell(f"{GET_POST} final.dubm ark:{name}.frames ark:{name}.post") for name in SETS}
     ours = repeated.steps(exp, "collect_statistics.py")
-    yield Result("Posteriors and statistics", sum(posteriors.values()), ours, _same_counts(bench, exp))
+    work = f"Posteriors and statistics, {components} components"
+    yield Result(work, sum(posteriors.values()), ours, _same_counts(bench, exp))
+    if not whole:
+        return
 
     extract = "ivector-extract --num-threads=1 final.ie ark:{0}.frames ark,s,cs:{0}.post ark:{0}.vectors"
     extractor, vectors = _kaldi_extractor(bench), {name: bench.shell(extract.format(name)) for name in SETS}
@@ -78,11 +92,15 @@ def system(bench: Bench, repeated: Bench, data: Path, components: int, whole: bo
     yield Result("The whole paper.yaml run, against one i-vector system", peer, whole_run)
 
 
-def _kaldi_features(bench: Bench, data: Path, kind: str, name: str) -> tuple[float, float]:
+def _kaldi_cepstra(data: Path, kind: str, name: str) -> str:
     options = "--sample-frequency=8000 --low-freq=20 --high-freq=3700 --num-ceps=20 --dither=0"
     options += " --lpc-order=19" * (kind == "plp")
+    return f"compute-{kind}-feats {options} scp:{quote(str(data / name / 'wav.scp'))} ark,scp:{name}.raw,{name}.raw.scp"
+
+
+def _kaldi_features(bench: Bench, data: Path, kind: str, name: str) -> tuple[float, float]:
     raw = bench.shell(
-        f"compute-{kind}-feats {options} scp:{quote(str(data / name / 'wav.scp'))} ark,scp:{name}.raw,{name}.raw.scp",
+        _kaldi_cepstra(data, kind, name),
         f"compute-vad --vad-energy-threshold=5.5 --vad-energy-mean-scale=0.5 ark:{name}.raw ark:{name}.vad",
     )
     normalise = "apply-cmvn-sliding --norm-vars=true --center=true --cmn-window=1000 ark:- ark:-"
