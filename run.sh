@@ -14,13 +14,17 @@ fi
 . ./cmd.sh
 
 found=$(utils/find_exp.py "$caller" "$@")
-mode=${found%% *} exp=${found#* }
+mode=${found%% *} found=${found#* }
+stop_stage=${found%% *} exp=${found#* }
 
 # Bash acts on a signal at once only while it waits, so commands run in the background.
 trap 'kill "${!:-}" 2>/dev/null || true; wait; exit 130' INT
 trap 'kill "${!:-}" 2>/dev/null || true; wait; exit 143' TERM HUP
 run() { "$@" & wait "$!"; }
-stage() { run utils/stage.py "$exp" "$@"; }
+stage() {
+  if [[ $1 == [0-9]* && $1 -gt $stop_stage ]]; then return; fi
+  run utils/stage.py "$exp" "$@"
+}
 
 # Checks the settings, and locks the exp directory for as long as this script or a child has descriptor 9 open.
 exec 9>>"$exp/.lock"
@@ -64,4 +68,4 @@ stage 9 steps/fuse_scores.py
 # The export checks that the model gives this run's scores from audio alone.
 stage 10 steps/compute_results.py steps/export_model.py steps/write_report.py
 
-run utils/show_results.py "$exp"
+[ "$stop_stage" -lt 10 ] || run utils/show_results.py "$exp"

@@ -7,6 +7,7 @@ Prints Markdown tables. Source path.sh first, and leave the machine otherwise id
 """
 
 import argparse
+import compileall
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -64,6 +65,7 @@ with plain_errors():
         "digit-runs": lambda: runs.digits(bench, corpus("digits"), corpus("digits", tenth), arguments.components),
         "phrase-runs": lambda: runs.passphrases(bench, corpus("passphrase"), corpus("passphrase", tenth)),
     }
+    compileall.compile_dir(bench.recipe / "steps/tdsv", quiet=1)  # as pip does, even under PYTHONDONTWRITEBYTECODE
     for task, config in product(("digits", "passphrase"), ("conf/paper.yaml", "conf/default.yaml")):
         bench.run("compiling", corpus(task, MIN_SPEAKERS), "--task", task, "--config", config)  # so that no row pays
     heading = ""

@@ -23,6 +23,7 @@ MAX_OPEN_FILES = 64
 LONGEST_HEADER = 22
 ROWS_TOLERATED = 3  # Kaldi lets a range pass the last row by so many, since times in segments are rounded
 BINARY, INTEGERS = b"\0B", b"\0B\4"
+FLOAT_TOKENS = {1: b"FV ", 2: b"FM "}  # by the number of axes
 SIZED_INTEGER = np.dtype([("size", "u1"), ("value", "<i4")])
 # By token: where the header keeps the shape, bytes a value, and bytes a column. The values follow the shape.
 LAYOUTS = {
@@ -135,8 +136,9 @@ class ArchiveWriter:
         elif compressed := _compressed(array):
             self._size += self._stream.write(compressed)
         else:
-            floats = array if array.size else np.empty((0,) * array.ndim)  # Kaldi's only empty matrix is 0 by 0
-            self._size += matio.write_array(self._stream, floats.astype(np.float32, copy=False))
+            shape = array.shape if array.size else (0,) * array.ndim  # Kaldi's only empty matrix is 0 by 0
+            header = BINARY + FLOAT_TOKENS[array.ndim] + b"".join([struct.pack("<Bi", 4, size) for size in shape])
+            self._size += self._stream.write(header) + self._stream.write(np.ascontiguousarray(array, "<f4"))
 
 
 def write_archive(ark: Path, items: Iterable[tuple[str, np.ndarray]]) -> list[str]:

@@ -264,6 +264,8 @@ def _at_rate(samples: np.ndarray, own_rate: int, rate: int, declip: bool) -> np.
     audio = samples.astype(np.float32)
     if samples.dtype.kind == "i":
         audio *= 1 / FULL_SCALE[samples.dtype.str[1:]]
+        if own_rate == rate and not declip:  # nothing can pass full scale
+            return audio
     if declip:  # before resampling, which would round off the flat peaks
         audio = declipped(audio, own_rate)
     if own_rate != rate:
