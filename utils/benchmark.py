@@ -2,7 +2,8 @@
 """Time each step beside Kaldi's programs: the same audio and model sizes, one thread each, in CPU seconds.
 
 Start-up is included. Each row checks that both sides did the same work, and the run fails if they did not.
-The last two parts compare runs of ours: two jobs, the default settings, and a tenth of the speakers (12 at least).
+The `-runs` and `-defaults` parts time whole runs, of conf/paper.yaml and conf/default.yaml, and again with a tenth
+of the speakers (12 at least). `variants` (--from and --calibrate), `sparse` and `sheet` have two sizes of their own.
 Prints Markdown tables. Source path.sh first, and leave the machine otherwise idle: it takes about twenty minutes.
 """
 
@@ -11,12 +12,14 @@ import compileall
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, product
 from pathlib import Path
 
 from tdsv.errors import plain_errors
 
-PARTS = "plp", "mfcc", "system", "ubm512", "vectors", "hilam", "digit-runs", "phrase-runs"
+PARTS: tuple[str, ...] = "plp", "mfcc", "system", "ubm512", "vectors", "hilam", "digit-runs", "phrase-runs"
+PARTS += "digit-defaults", "phrase-defaults", "variants", "sparse", "sheet"
 MIN_SPEAKERS, FOUR_HOURS_OF_SPEAKERS = 12, 39
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -31,10 +34,11 @@ parser.add_argument(
     default=3,
     help="of both sides of the short rows (features, posteriors, vectors); the best counts",
 )
+parser.add_argument("--encoder", type=Path, metavar="FILE", help="an ONNX encoder, for the rows that need one")
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 arguments = parser.parse_args()
 with plain_errors():
-    from speed import digits, runs, scoring
+    from speed import digits, growth, runs, scoring
     from speed.bench import Bench, Result
 
     bench = Bench(arguments.kaldi_bin.resolve(), Path(__file__).resolve().parents[1], arguments.out.resolve())
@@ -43,16 +47,21 @@ with plain_errors():
 
     tenth = max(arguments.speakers // 10, MIN_SPEAKERS)
 
-    def corpus(task: str, speakers: int | None = None) -> Path:
+    def corpus(task: str, speakers: int | None = None, tests: int = 0) -> Path:
+        """With so many `tests` in each of two sessions, it is smaller than RSR2015's shape."""
         if task == "digits" and arguments.data and not speakers:
             return arguments.data.resolve()
         speakers = speakers or arguments.speakers
-        folder = bench.folder / f"{task}-{speakers}"
-        shape = ["--task", task, "--shape", "rsr2015", "--speakers", str(speakers)]
+        folder = bench.folder / (f"{task}-{speakers}" + f"-{tests}" * bool(tests))
+        shape = ["--task", task, "--speakers", str(speakers)]
+        shape += ["--sessions", "2", "--tests", str(tests)] if tests else ["--shape", "rsr2015"]
         subprocess.run([bench.recipe / "local/synthetic.py", folder, *shape], check=True, stdout=subprocess.DEVNULL)
         return folder
 
-    comparisons: dict[str, Callable[[], Iterator[Result | runs.Run]]] = {
+    def defaults(task: str) -> Iterator[runs.Run]:
+        return runs.defaults(bench, corpus(task), corpus(task, tenth), task, arguments.encoder)
+
+    comparisons: dict[str, Callable[[], Iterator[Result | runs.Run | growth.Growth]]] = {
         "plp": lambda: chain(
             digits.features(repeated, corpus("digits"), "plp"),
             digits.first_stage(repeated, corpus("digits", FOUR_HOURS_OF_SPEAKERS)),
@@ -64,6 +73,11 @@ with plain_errors():
         "hilam": lambda: scoring.hilam(bench, corpus("passphrase")),
         "digit-runs": lambda: runs.digits(bench, corpus("digits"), corpus("digits", tenth), arguments.components),
         "phrase-runs": lambda: runs.passphrases(bench, corpus("passphrase"), corpus("passphrase", tenth)),
+        "digit-defaults": lambda: defaults("digits"),
+        "phrase-defaults": lambda: defaults("passphrase"),
+        "variants": lambda: growth.variants(bench, partial(corpus, "digits", tests=10)),
+        "sparse": lambda: growth.sparse_list(bench, partial(corpus, "passphrase", tests=20)),
+        "sheet": lambda: growth.sheet(bench),
     }
     compileall.compile_dir(bench.recipe / "steps/tdsv", quiet=1)  # as pip does, even under PYTHONDONTWRITEBYTECODE
     for task, config in product(("digits", "passphrase"), ("conf/paper.yaml", "conf/default.yaml")):

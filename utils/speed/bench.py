@@ -61,6 +61,10 @@ class Bench:
         """run.sh, with nothing left to do."""
         return self._seconds([str(self.recipe / "run.sh"), "--exp", str(exp.root)])
 
+    def recipe_run(self, *options: object) -> float:
+        """run.sh in one job, with just these options."""
+        return self._seconds([str(self.recipe / "run.sh"), "--nj", "1", *map(str, options)])
+
     def _best(self, command: list[str]) -> float:
         return min(self._seconds(command) for _ in range(self.repeats))
 

@@ -1,4 +1,4 @@
-"""Whole runs beside one another: what a second job, the default settings and a smaller corpus change."""
+"""Whole runs beside one another: what a second job, a smaller corpus and the encoder change."""
 
 import shutil
 import time
@@ -30,7 +30,7 @@ class Cost:
 @dataclass(frozen=True)
 class Run:
     HEADING = (
-        "| Run | Hours | Trials | Wall, s | CPU, s | Peak, MB | Disk, GB | Again, s | Beside the task's first |\n"
+        "| Run | Hours | Trials | Wall, s | CPU, s | Peak, MB | Disk, GB | Again, s | Beside the like run |\n"
         "|---|--:|--:|--:|--:|--:|--:|--:|---|"
     )
 
@@ -52,7 +52,8 @@ def cost_of(bench: Bench, data: Path, task: str, *options: str) -> Cost:
     frames = sum(total for name in exp.sets.with_audio for total, _ in view(exp, name).screening["frames"].values())
     trials = sum(len(exp.trials(name)) for name in ("dev", "eval"))
     peak = max(read_json(stamp_file(exp.root, number, "done"))["timing"]["memory"] for number in range(len(STAGES)))
-    disk = sum(file.stat().st_size for file in exp.root.rglob("*")) / 1e9
+    statuses = (file.stat() for file in exp.root.rglob("*"))
+    disk = sum({status.st_ino: status.st_size for status in statuses}.values()) / 1e9  # hard links count once
     shutil.copy(exp.root / "timings.tsv", bench.folder / f"{exp.root.name}.tsv")
     shutil.rmtree(exp.root)
     return Cost(frames / FRAMES_PER_HOUR, trials, wall, cpu, peak, disk, again)
@@ -60,20 +61,32 @@ def cost_of(bench: Bench, data: Path, task: str, *options: str) -> Cost:
 
 def digits(bench: Bench, data: Path, smaller: Path, components: int) -> Iterator[Run]:
     size = "--set", f"ubm.components={components}"
-    yield from _beside_paper(bench, data, smaller, "digits", *size)
-    one, two = cost_of(bench, data, "digits", *size), cost_of(bench, data, "digits", *size, "--nj", "2")
-    yield Run("digits, two jobs", two, f"{one.wall / two.wall:.2f} times as fast")
+    yield from _two_sizes(bench, data, smaller, "digits", "paper", *size)
+    one = cost_of(bench, data, "digits", "--config", "conf/paper.yaml", *size)
+    two = cost_of(bench, data, "digits", "--config", "conf/paper.yaml", *size, "--nj", "2")
+    yield Run("digits, paper.yaml, two jobs", two, f"{one.wall / two.wall:.2f} times as fast")
 
 
 def passphrases(bench: Bench, data: Path, smaller: Path) -> Iterator[Run]:
-    return _beside_paper(bench, data, smaller, "passphrase")
+    return _two_sizes(bench, data, smaller, "passphrase", "paper")
 
 
-def _beside_paper(bench: Bench, data: Path, smaller: Path, task: str, *size: str) -> Iterator[Run]:
-    paper = cost_of(bench, data, task, *size)
-    yield Run(f"{task}, paper.yaml", paper)
-    small = cost_of(bench, smaller, task, *size)
-    time_share, memory_share = small.cpu / paper.cpu, small.megabytes / paper.megabytes
-    yield Run(f"{task}, fewer speakers", small, f"{time_share:.2f} of the CPU time, {memory_share:.2f} of the memory")
-    default = cost_of(bench, data, task, "--config", "conf/default.yaml")
-    yield Run(f"{task}, default.yaml", default, f"{default.cpu / paper.cpu:.2f} of the CPU time")
+def defaults(bench: Bench, data: Path, smaller: Path, task: str, encoder: Path | None) -> Iterator[Run]:
+    """The encoder runs on the smaller corpus alone, since it takes most of the time."""
+    yield from _two_sizes(bench, data, smaller, task, "default")
+    if encoder:
+        options = "--config", "conf/default.yaml"
+        without = cost_of(bench, smaller, task, *options)
+        cost = cost_of(bench, smaller, task, *options, "--encoder", str(encoder.resolve()))
+        yield Run(f"{task}, default.yaml, fewer speakers, encoder", cost, _shares(cost, without))
+
+
+def _two_sizes(bench: Bench, data: Path, smaller: Path, task: str, config: str, *size: str) -> Iterator[Run]:
+    options = "--config", f"conf/{config}.yaml", *size
+    yield Run(f"{task}, {config}.yaml", full := cost_of(bench, data, task, *options))
+    small = cost_of(bench, smaller, task, *options)
+    yield Run(f"{task}, {config}.yaml, fewer speakers", small, _shares(small, full))
+
+
+def _shares(cost: Cost, other: Cost) -> str:
+    return f"{cost.cpu / other.cpu:.2f} of the CPU time, {cost.megabytes / other.megabytes:.2f} of the memory"
