@@ -42,7 +42,7 @@ digits:
       backend: weighted-cosine
     z-linear: {<<: *z, statistics: linear}
     z-lfcc: {<<: *z, statistics: lfcc}
-    quality: {type: quality}
+    quality: {type: quality, store: false}
     prompt:
       type: prompt
       relevance: 8
@@ -83,8 +83,8 @@ passphrase:
   systems:
     warp: {type: warp, frontend: fine, spare_frames: 60, max_stretch: 1.5, store: false}
     z-fine: {type: jfa, statistics: fine, relevance: 4, channel_rank: 30, iterations: 3, backend: cosine, store: false}
-    spectrum: {type: spectrum, frontend: fine}
-    quality: {type: quality, likeness: true}
+    spectrum: {type: spectrum, frontend: fine, store: false}
+    quality: {type: quality, likeness: true, store: false}
   score_norm: {kind: none}
   fusions:
     classes: {type: logistic-classes, inputs: [warp-text, warp-voice, z-fine, spectrum], ridge: 0.005}

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from tdsv.backends.logistic import balanced, fit, fit_binary, log_softmax
+from tdsv.backends.logistic import balanced, fit, fit_binary, log_softmax, log_sum_exp
 from tdsv.core.trials import CLASSES, GENUINE, NAIVE, PLAYBACK, SLY
 from tdsv.parts import learned, setting
 
@@ -163,7 +163,7 @@ class GenuineRatio(Fusion):
             np.isin(CLASSES, ["genuine", *self.beside]),
         )
         above, below = (
-            np.logaddexp.reduce(scores[:, side] + np.log(weights[side] / weights[side].sum()), axis=1)
+            log_sum_exp(scores[:, side] + np.log(weights[side] / weights[side].sum()))
             for side in (wanted, ~wanted)
         )
         return above - below

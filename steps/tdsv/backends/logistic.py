@@ -10,8 +10,22 @@ def balanced(labels: np.ndarray) -> np.ndarray:
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    """logits: (trials, classes)"""
+    shifted = _from_largest(logits)[0]
+    return (shifted - np.log(np.exp(shifted).sum(axis=0))).T
+
+
+def log_sum_exp(logits: np.ndarray) -> np.ndarray:
+    """From (trials, classes) to (trials,)."""
+    shifted, largest = _from_largest(logits)
+    return largest + np.log(np.exp(shifted).sum(axis=0))
+
+
+def _from_largest(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class gets a row, since numpy is slow to reduce many short ones."""
+    rows = np.ascontiguousarray(logits.T)
+    largest = rows.max(axis=0)
+    return rows - largest, largest
 
 
 def fit(

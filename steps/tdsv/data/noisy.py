@@ -32,13 +32,15 @@ def noisy_dev(
     if not (conditions and len(genuine)):
         return None
     originals, seeds, enroll, listed = {}, {}, {}, []
+    right_text = np.flatnonzero((trials.kind == GENUINE) | (trials.kind == SLY))
+    its_model, its_test = trials.model[right_text], trials.test[right_text]
     for condition in range(conditions):
         test = trials.test[rng.choice(genuine)]
-        rivals = rng.permutation(trials.model[(trials.test == test) & np.isin(trials.kind, (GENUINE, SLY))])
+        rivals = rng.permutation(its_model[its_test == test])
         models = list({dev.speaker_of(trials.models[i]): i for i in rivals}.values())[:speakers]
         own = [rng.permutation(trials.test[genuine[trials.model[genuine] == i]])[:tests] for i in models]
-        rows = np.flatnonzero(np.isin(trials.model, models))
-        rows = rows[np.isin(trials.test[rows], np.concatenate(own)) & np.isin(trials.kind[rows], (GENUINE, SLY))]
+        rows = right_text[np.isin(its_model, models)]
+        rows = rows[np.isin(trials.test[rows], np.concatenate(own))]
         mark = f"~{condition}"
         for row in rows:
             model, key = trials.models[trials.model[row]], trials.tests[trials.test[row]]

@@ -18,9 +18,9 @@ MARK = "scrambled~"  # before a test's key, since the same recording may also be
 
 def scrambled_dev(dev: DataSet, trials: Trials) -> tuple[DataSet, Trials] | None:
     """Some of dev's genuine and sly trials again, as playback and naive ones, unless it has enough of those."""
-    right_text = trials.subset(np.isin(trials.kind, (GENUINE, SLY)))
-    if has_wrong_texts(trials) or not (right_text.kind == GENUINE).any():
+    if has_wrong_texts(trials) or not (trials.kind == GENUINE).any():
         return None
+    right_text = trials.subset(np.isin(trials.kind, (GENUINE, SLY)))
     kept = with_one_phrase(dev, right_text)[1]
     kept = kept.subset(np.isin(kept.test, spread(np.unique(kept.test[kept.kind == GENUINE]).tolist(), MAX_TESTS)))
     tests, enroll = [MARK + key for key in kept.tests], {model: dev.enroll[model] for model in kept.models}
