@@ -60,7 +60,7 @@ with step(__doc__, "sets") as exp:
     for name, (data, trials) in sets.items():
         write_set(exp.root / "sets" / name, data, trials)
         if name == paths.audio_set(name):
-            digests = content_digests(data.sources)
+            digests = content_digests(data.sources, corpus.digests)
             digests |= {key: f"{digests[key]}~{condition}" for key, condition in data.conditions.items()}
             write_json(exp.root / paths.audio_digests(name), digests)
 

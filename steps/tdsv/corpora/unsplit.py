@@ -11,8 +11,7 @@ from tdsv.corpora.preparation import made_in, prepare_once
 from tdsv.corpora.protocol import Entry, Protocol, write_corpus
 from tdsv.corpora.splitting import add_wrong_prompts, genders_suffice, split, undivided
 from tdsv.data import validate
-from tdsv.data.datadir import read_data_dir, read_scoring_dir
-from tdsv.data.leaks import SharedAudio
+from tdsv.data.datadir import read_scoring_dir, read_unsplit
 from tdsv.data.sets import DataSet
 from tdsv.errors import TdsvError, refuse
 from tdsv.io.tables import Table
@@ -67,19 +66,12 @@ class Unsplit:
 
     def entries(self, vocabulary: Sequence[str] = ()) -> list[Entry]:
         """The checked utterances, without those that cannot be read or that repeat another's audio."""
-        corpus = read_data_dir(
-            self.path,
-            "unsplit",
-            self.task,
-            self.rate,
-            vocabulary,
-            channel=self.channel,
-            skip_unreadable=self.skip_unreadable,
+        data, tables, shared = read_unsplit(
+            self.path, self.task, self.rate, vocabulary, self.channel, self.skip_unreadable
         )
-        data, tables = corpus.sets["unsplit"], validate.read_tables(self.path, self.task, "unsplit", []) or {}
         if not data.text:
             print(f"{self.path} has no text, so everyone is taken to say one pass-phrase.")
-        left_out = data.unreadable | self._copies(data, corpus.seconds["unsplit"], validate.listing(tables))
+        left_out = data.unreadable | self._copies(data, shared, validate.listing(tables))
         if left_out:
             lines = (f"{validate.listing(tables).at(key)}: {key}: {reason}" for key, reason in left_out.items())
             print(f"warning: {len(left_out)} utterances are left out:\n{validate.summary(lines)}", file=sys.stderr)
@@ -108,11 +100,9 @@ class Unsplit:
         contents = {"task": self.task, "contents": hashlib.sha256(repr(protocols).encode()).hexdigest()}
         prepare_once(out, contents, list(protocols), lambda: lambda folder: write_corpus(folder, protocols, self.task))
 
-    def _copies(self, data: DataSet, seconds: dict[str, float], listing: Table) -> dict[str, str]:
+    def _copies(self, data: DataSet, shared: Mapping[str, Sequence[str]], listing: Table) -> dict[str, str]:
         """The utterances that repeat an earlier one, and so could end up testing their own enrolment."""
-        audio = SharedAudio(self.rate, self.skip_unreadable)
-        audio.add("all", data.sources, seconds)
-        firsts = {key: first for key, same in audio.between("all", "all").items() if (first := min(same)) < key}
+        firsts = {key: first for key, same in shared.items() if (first := min(same)) < key}
         refuse(
             [
                 f"{listing.at(key)}: {key} has the audio of another speaker's {first} ({listing.at(first)}); keep one"

@@ -34,6 +34,7 @@ class Corpus:
     sets: dict[str, DataSet] = field(default_factory=dict)
     trials: dict[str, Trials] = field(default_factory=dict)  # of dev and eval
     seconds: dict[str, dict[str, float]] = field(default_factory=dict)  # by utterance; not known for commands
+    digests: dict[str, str] = field(default_factory=dict)  # of the audio files, by location
 
 
 def read_corpus(
@@ -88,6 +89,15 @@ def read_data_dir(
     return _Reader(task, rate, channel, skip_unreadable).read({role: path}, vocabulary)
 
 
+def read_unsplit(
+    path: Path, task: str, rate: int, vocabulary: Sequence[str], channel: int | None, skip_unreadable: bool
+) -> tuple[DataSet, Tables, dict[str, list[str]]]:
+    """A sheet or one data directory, its tables as they were written, and the utterances that share their audio."""
+    reader = _Reader(task, rate, channel, skip_unreadable)
+    data = reader.read({"unsplit": path}, vocabulary).sets["unsplit"]
+    return data, reader.tables["unsplit"], reader.audio.between("unsplit", "unsplit")
+
+
 @dataclass
 class _Reader:
     task: str
@@ -97,10 +107,12 @@ class _Reader:
     allow_leaks: bool = False
     faults: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)  # faults that leave scores right and make error rates false
+    tables: dict[str, Tables] = field(init=False)
+    audio: SharedAudio = field(init=False)
     _source: str = ""  # the set whose words are the vocabulary
 
     def read(self, paths: Mapping[str, Path], vocabulary: Sequence[str] = ()) -> Corpus:
-        found = {
+        found = self.tables = {
             role: tables
             for role, path in paths.items()
             if (tables := validate.read_tables(path, self.task, role, self.faults))
@@ -108,7 +120,7 @@ class _Reader:
         self._source = "" if vocabulary else next((role for role in found if role in UNTESTED), "")
         corpus = Corpus(vocabulary_of(found[self._source]["text"].values()) if self._source else tuple(vocabulary))
         gendered = any(tables["spk2gender"] for role, tables in found.items() if role != "ood")
-        audio = SharedAudio(self.rate, self.skip_unreadable)
+        audio = self.audio = SharedAudio(self.rate, self.skip_unreadable)
         for role, tables in found.items():
             self._add_set(corpus, role, tables, gendered and role not in ("ood", "unsplit"), audio)
         for one, other in DISJOINT_SETS:
@@ -124,7 +136,7 @@ class _Reader:
         speakers, sides = tables["utt2spk"], tables["reco2file_and_channel"]
         sources = _sorted(sources_of(tables["wav.scp"], tables["segments"], sides, self.channel, self.faults))
         corpus.seconds[role], unreadable = self._check_audio(validate.listing(tables), sources)
-        audio.add(role, sources, corpus.seconds[role])
+        corpus.digests.update(audio.add(role, sources, corpus.seconds[role]))
         parse = word_parser(corpus.vocabulary)
         text, asked = ({key: parse(typed) for key, typed in tables[name].items()} for name in ("text", "prompts"))
         text = _sorted(text) if self.task == "digits" else one_spelling(_sorted(text))

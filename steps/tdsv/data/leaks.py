@@ -1,5 +1,6 @@
 """Finding utterances that have the same audio, whatever their ids and paths."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
@@ -30,21 +31,26 @@ class SharedAudio:
         self._sources: dict[Span, Source] = {}
         self._has_sound = cache(self._decode_and_check)
 
-    def add(self, name: str, sources: Mapping[str, Source], seconds: Mapping[str, float]) -> None:
-        """Add a set. A file that has no length in `seconds` cannot be read, and so cannot leak."""
+    def add(self, name: str, sources: Mapping[str, Source], seconds: Mapping[str, float]) -> dict[str, str]:
+        """Add a set, and give its files' digests. One with no length in `seconds` cannot be read, so cannot leak."""
         readable = {key: source for key, source in sources.items() if source.is_command or key in seconds}
         self._spans[name] = {}
-        for key, digest in recording_digests(readable).items():
+        for key, digest in (digests := recording_digests(readable)).items():
             source = sources[key]
             end = source.start + seconds[key] if key in seconds else source.end or LONGEST_RECORDING
             span = self._spans[name][key] = Span((digest, source.channel or 0), source.start, end)
             self._sources[span] = source
+        return {source.location: digests[key] for key, source in readable.items() if not source.is_command}
 
     def between(self, one: str, other: str, only: Collection[str] | None = None) -> dict[str, list[str]]:
         """For the utterances of one set, or `only` some, those of the other set that share their audio, if any do."""
         firsts, seconds = self._spans[one], self._spans[other]
-        keys = grouped((key for key in firsts if only is None or key in only), firsts.__getitem__)
-        twins = grouped(seconds, seconds.__getitem__)
+        # Most recordings have one utterance, and need no closer look.
+        counts = Counter(span.recording for span in seconds.values())
+        wanted = (key for key, span in firsts.items() if counts.get(span.recording, 0) > (one == other))
+        keys = grouped((key for key in wanted if only is None or key in only), firsts.__getitem__)
+        recordings = {span.recording for span in keys}
+        twins = grouped((key for key, span in seconds.items() if span.recording in recordings), seconds.__getitem__)
         found: dict[Span, list[str]] = {}
         for span, twin in _overlapping(keys.keys() | twins.keys()):
             is_itself = one == other and span == twin and len(twins[span]) == 1

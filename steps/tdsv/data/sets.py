@@ -1,7 +1,7 @@
 """A checked data directory, and how stage 0 stores it so that later steps and their jobs open it at once."""
 
 import json
-from dataclasses import astuple, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,7 @@ class DataSet:
 
 def write_set(folder: Path, data: DataSet, trials: Trials | None) -> None:
     tables = {item.name: getattr(data, item.name) for item in fields(data)}
-    tables["sources"] = {key: astuple(source) for key, source in data.sources.items()}
+    tables["sources"] = {key: list(vars(source).values()) for key, source in data.sources.items()}
     with written_whole(folder / "tables.json") as stream:
         stream.write(json.dumps(tables))
     if trials is not None:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from tdsv.data.words import word_parser
@@ -97,6 +98,7 @@ def _file(typed: str, sheet: Path) -> str:
     return str(Path(file))
 
 
+@lru_cache(4096)
 def _as_id(name: str) -> str:
     """Names that differ only in case, spacing or invisible marks are one person's, who must stay in one set."""
     joined = "_".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -83,9 +83,13 @@ def files_of(sources: Iterable[Source]) -> list[str]:
     return sorted(filter(None, files))
 
 
-def content_digests(sources: Mapping[str, Source]) -> dict[str, str]:
-    """For each utterance, a digest that changes when its audio does, and not when its file is moved or touched."""
-    recordings = recording_digests(sources)
+def content_digests(sources: Mapping[str, Source], known: Mapping[str, str] = {}) -> dict[str, str]:
+    """For each utterance, a digest that changes when its audio does, and not when its file is moved or touched.
+
+    `known` has the digests of files that were just read, by location.
+    """
+    recordings = recording_digests({key: source for key, source in sources.items() if source.location not in known})
+    recordings |= {key: known[source.location] for key, source in sources.items() if key not in recordings}
     return {
         key: _digest(f"{recordings[key]} {float(source.start)} {source.end} {source.channel}")
         for key, source in sources.items()

@@ -52,12 +52,16 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
     )
     try:
         for row in reader:
-            # Some programs write ="0409", so that a spreadsheet keeps the zero.
-            if any(cells := [re.sub(r'^="(.*)"$', r"\1", cell.strip()) for cell in row]):
+            if any(cells := [_unwrapped(cell.strip()) for cell in row]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise TdsvError(f"{path}:{line}: cannot be read ({error}); correct its quotation marks") from None
+
+
+def _unwrapped(cell: str) -> str:
+    """Some programs write ="0409", so that a spreadsheet keeps the zero."""
+    return re.sub(r'^="(.*)"$', r"\1", cell) if cell.startswith("=") else cell
 
 
 def _names(cells: Sequence[str]) -> list[str]:
