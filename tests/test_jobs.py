@@ -36,6 +36,12 @@ def process_ids(jobs, blocks):
     return Workload([os.getpid] * blocks, jobs).map(call)
 
 
+def test_only_the_cores_of_local_jobs_serve_threads(tmp_path):
+    cores = min(2, len(os.sched_getaffinity(0)))
+    cases = (1, AT_ONCE), (2, AT_ONCE), (2, IN_TURN["our own"]), (2, IN_TURN["a stranger's"])
+    assert [Jobs(nj, cmd, tmp_path, "step").threads for nj, cmd in cases] == [1, cores, 1, 1]
+
+
 def test_local_jobs_stay_for_the_rounds_that_they_are_enough_for(tmp_path):
     with Jobs(4, AT_ONCE, tmp_path, "step") as jobs:
         three, two, again, four = (process_ids(jobs, blocks) for blocks in (3, 2, 3, 8))

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from sampled import random_cases, seeded
 from tdsv.core.trial_blocks import MAX_MODELS, MAX_TESTS, MIN_DENSITY, trial_blocks
-from tdsv.core.workload import Workload, batches, spread
+from tdsv.core.workload import THREADS, Workload, batches, in_threads, spread
 
 
 def checked_tiles(model, test, wanted, group, by_tests=False):
@@ -65,3 +65,11 @@ def test_results_do_not_depend_on_the_number_of_jobs(jobs):
     workload = Workload(range(7), lambda function, blocks: [function(blocks[job::jobs]) for job in range(jobs)])
     assert workload.map(str) == list("0123456")
     assert workload.sum(lambda block: 2**block) == 127
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_threads_keep_the_order_and_pass_errors_on(monkeypatch, threads):
+    monkeypatch.setenv(THREADS, str(threads))
+    assert in_threads(str, range(7)) == list("0123456")
+    with pytest.raises(ZeroDivisionError):
+        in_threads(lambda number: 1 / number, [2, 0, 1])

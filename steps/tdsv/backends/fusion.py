@@ -163,8 +163,7 @@ class GenuineRatio(Fusion):
             np.isin(CLASSES, ["genuine", *self.beside]),
         )
         above, below = (
-            log_sum_exp(scores[:, side] + np.log(weights[side] / weights[side].sum()))
-            for side in (wanted, ~wanted)
+            log_sum_exp(scores[:, side] + np.log(weights[side] / weights[side].sum())) for side in (wanted, ~wanted)
         )
         return above - below
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdsv.backends.base import FOLDS, Backend, Pairs, PairsOfWord
 from tdsv.backends.logistic import balanced, fit_binary
-from tdsv.core.workload import Accumulator, sum_over
+from tdsv.core.workload import Accumulator, in_threads, sum_over
 from tdsv.errors import TdsvError
 from tdsv.kernels.vectors import jdb_side
 from tdsv.parts import learned, setting
@@ -110,7 +110,7 @@ class FusedJdb(Jdb):
 
     def train(self, words: int, train: PairsOfWord, dev: PairsOfWord) -> None:
         super().train(words, train, dev)
-        self.weights = np.stack([self._word_weights(word, dev) for word in range(words)]).astype(np.float32)
+        self.weights = np.stack(in_threads(lambda word: self._word_weights(word, dev), range(words))).astype(np.float32)
 
     def model_side(self, vectors: np.ndarray, word: int, folds: np.ndarray) -> np.ndarray:
         side, weights = super().model_side(vectors, word, folds), self.weights[word, folds]

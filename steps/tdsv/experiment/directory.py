@@ -1,5 +1,6 @@
 """An exp directory, as steps see it."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,7 +13,7 @@ import numpy as np
 from tdsv.backends.error_rates import Measurements
 from tdsv.config.settings import Settings
 from tdsv.core.trials import Trials
-from tdsv.core.workload import MapJobs, Workload, in_process
+from tdsv.core.workload import THREADS, MapJobs, Workload, in_process
 from tdsv.data.sets import DataSet, read_set, read_trials
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths
@@ -86,6 +87,7 @@ class Experiment:
     def suit_jobs(self, utterances: int) -> None:
         """Say how large the data is, which sets the number of jobs unless the user did."""
         self._jobs.utterances = utterances
+        os.environ[THREADS] = str(self._jobs.threads)
 
     def workload(self, blocks: Sequence[T]) -> Workload[T]:
         return Workload(blocks, self.map_jobs)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tdsv.core.workload import Accumulator
+from tdsv.core.workload import Accumulator, in_threads
 from tdsv.kernels.cholesky import factor_plus_identity, second_moments
 from tdsv.kernels.subspaces import Ties, correlate
 
@@ -77,14 +77,19 @@ class Subspace:
         """
         from scipy.linalg import lapack
 
-        rank, loadings = self.rank, np.empty_like(self.loadings)
+        rank = self.rank
         matrix, upper = np.zeros((rank, rank)), _upper_cells(rank)
         matrix.put(upper, sums.second / sums.factors)
-        scale, ridge = np.linalg.cholesky(matrix.T), RIDGE * np.eye(rank)
-        for component, (weighted, cross) in enumerate(zip(sums.weighted, sums.cross, strict=True)):
-            matrix.put(upper, weighted)
-            loadings[component] = lapack.dposv((matrix + ridge).T, cross.T, lower=True)[1].T @ scale
-        return Subspace(loadings)
+        scale = np.linalg.cholesky(matrix.T)
+
+        def solve(weighted: np.ndarray, cross: np.ndarray) -> np.ndarray:
+            own = np.zeros(rank * rank)
+            own[upper] = weighted
+            own[:: rank + 1] += RIDGE
+            solution = lapack.dposv(own.reshape(rank, rank).T, cross.T, lower=True, overwrite_a=True)[1]
+            return (solution.T @ scale).astype(self.loadings.dtype)
+
+        return Subspace(np.stack(in_threads(lambda c: solve(sums.weighted[c], sums.cross[c]), range(len(sums.cross)))))
 
 
 def _upper_cells(rank: int) -> np.ndarray:

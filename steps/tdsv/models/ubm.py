@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 
 import numpy as np
 
 from tdsv.core.utterance import MAIN, TrainingData, Utterance
-from tdsv.core.workload import grouped, spread
+from tdsv.core.workload import grouped, in_threads, spread
 from tdsv.models.gmm import Gmm, Moments
 from tdsv.parts import learned, setting
 
@@ -18,6 +19,7 @@ BLOCK = 200  # utterances
 MIN_FRAMES = 50  # for each component; with fewer frames, the mixture gets fewer components
 SAMPLE_FRAMES = 400  # for each component, while the mixture grows
 GROWTH_PASSES, SETTLING_PASSES = 4, 10
+THREAD_FRAMES = 16_384
 
 
 @dataclass
@@ -73,7 +75,8 @@ class Ubm:
         """Frames in a seeded random order, an equal share from each of many utterances."""
         chosen, rng = spread(utterances, 2000), np.random.default_rng(0)
         share = -(-SAMPLE_FRAMES * self.components // len(chosen))
-        shares = [rng.permutation(utterance.speech(self.frontend))[:share] for utterance in chosen]
+        speeches = (utterance.speech(self.frontend) for utterance in chosen)
+        shares = [speech[rng.permutation(len(speech))[:share]] for speech in speeches]
         return rng.permutation(np.vstack(shares))
 
 
@@ -84,7 +87,9 @@ def grow(sample: np.ndarray, components: int) -> Gmm:
     while gmm.size < components:
         gmm = gmm.split(components)
         for _ in range(GROWTH_PASSES if gmm.size < components else SETTLING_PASSES):
-            gmm = gmm.m_step(gmm.e_step([sample[: max(SAMPLE_FRAMES * gmm.size, 10_000)]]))
+            frames = sample[: max(SAMPLE_FRAMES * gmm.size, 10_000)]
+            runs = [[frames[start : start + THREAD_FRAMES]] for start in range(0, len(frames), THREAD_FRAMES)]
+            gmm = gmm.m_step(reduce(iadd, in_threads(gmm.e_step, runs)))
     return gmm
 
 

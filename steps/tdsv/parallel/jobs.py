@@ -14,6 +14,7 @@ from tdsv.parallel.request import parse_request
 
 SMALL_DATA = 5000  # utterances: below this, starting jobs costs more than it saves
 CLUSTER_JOBS = 32
+MAX_THREADS = 4  # each takes memory, and Python's lock leaves little to gain from more
 
 
 class Jobs(ExitStack):
@@ -28,6 +29,12 @@ class Jobs(ExitStack):
         self.nj, self.cmd, self.log, self.name, self.utterances = nj, cmd, log.absolute(), name, 0
         self._pools: list[WorkerPool] = []
         clear_leftovers(log, name)
+
+    @property
+    def threads(self) -> int:
+        """How many cores of this machine the jobs may take, and so may work that does not split into jobs."""
+        jobs = self.nj or _default_jobs(self.utterances, self.cmd)
+        return max(1, min(jobs, MAX_THREADS, max_at_once({}), _local_slots(self.cmd))) if jobs > 1 else 1
 
     def __call__(self, function: Callable[[Iterable[Any]], Any], blocks: Sequence[Any]) -> Iterable[Any]:
         count = min(self.nj or _default_jobs(self.utterances, self.cmd), len(blocks))
