@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from tdsv.errors import TdsvError
 from tdsv.frontend.cepstra import Cepstra
+from tdsv.frontend.envelope import cosines, envelopes, root_cepstra
 from tdsv.frontend.vad import EnergyVad
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -200,3 +201,11 @@ def test_rounded_cepstra_are_close_and_their_energies_keep_their_differences_at_
     assert loud.dtype == np.float32 and not (loud * 256 % 1).any()
     np.testing.assert_allclose(loud, Cepstra(kind="mfcc").raw(samples, 8000), atol=1 / 256)
     np.testing.assert_array_equal(np.diff(loud, axis=0), np.diff(quiet, axis=0))
+
+
+@pytest.mark.parametrize("root", [1, 4])
+def test_root_cepstra_match_their_definition(root):
+    raw = Cepstra(kind="mfcc").raw(np.pad(sound(), 1000), 8000)
+    voiced, powers = EnergyVad().voiced(raw), envelopes(raw.astype(float), 23)
+    expected = (powers / powers[voiced].mean(axis=0)) ** (1 / root) @ cosines(20, 23).T
+    np.testing.assert_allclose(root_cepstra(raw, voiced, 23, root), expected, rtol=1e-4, atol=1e-4)
