@@ -25,8 +25,15 @@ class _Memory(dict[tuple[object, ...], np.ndarray]):
     """Keeps what fits, for the sets that training passes over many times. Evicting would defeat such passes."""
 
     size = 0
+    kinds: frozenset[object] = frozenset()
 
     def offer(self, key: tuple[object, ...], array: np.ndarray) -> None:
+        """A new kind of array shows that another part has begun to train, so it may take the room of the last."""
+        if key[:-1] not in self.kinds:
+            self.kinds |= {key[:-1]}
+            if self.size > KEPT_BYTES / 3:
+                self.clear()
+                self.size = 0
         if self.size + array.nbytes < KEPT_BYTES:
             self[key], self.size = array, self.size + array.nbytes
 
