@@ -18,6 +18,7 @@ from tdsv.corpora.preparation import prepare_once
 from tdsv.corpora.raw import downloaded, files_under
 from tdsv.errors import plain_errors
 from tdsv.inference.starter import pack
+from tdsv.io.hub import encoder_file
 
 RECIPE = Path(__file__).resolve().parents[1]
 CORPORA = "asc", "dspspeech", "speech-commands"
@@ -52,5 +53,5 @@ with plain_errors():
     options = ["--data", data, "--exp", exp, "--task", "passphrase", "--encoder", args.encoder, "--nj", args.nj]
     if status := subprocess.call([RECIPE / "run.sh", "--config", RECIPE / "conf/starter.yaml", *options]):
         sys.exit(status)
-    pack(exp / "model", args.work / "starter_model")
+    pack(exp / "model", encoder_file(args.encoder), args.work / "starter_model")
     print(f"The parts that ship: {args.work / 'starter_model'}")

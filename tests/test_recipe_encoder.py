@@ -12,6 +12,7 @@ import soxr
 from encoders import DIMENSION, write_encoder
 from recipes import SMALL, TASKS, Run, all_scores, assert_close, final_scores, stages_run, table
 from tdsv import TdsvError, Verifier
+from tdsv.frontend.network import Network
 from tdsv.io.archives import Archive
 
 
@@ -57,15 +58,15 @@ def rate_of(exp):
 def test_a_moved_model_holds_the_encoder_and_gives_the_runs_scores(recipe, encoder_run, encoder, tmp_path, task, rate):
     run = encoder_run(task)
     model = shutil.copytree(run.exp / "model", tmp_path / "model")
-    assert rate_of(run.exp) == rate and (model / "encoder.onnx").read_bytes() == encoder.read_bytes()
+    assert rate_of(run.exp) == rate
     assert encoder.name not in (model / "model.json").read_text()
     recipe("--model", model, "--score", run.data / "eval", "--exp", tmp_path / "out")
     scores = all_scores(tmp_path / "out")
     assert "encoder" in {name for name, _, _ in scores}
     assert_close(scores, all_scores(run.exp), 5e-3)
 
-    write_encoder(model / "encoder.onnx", seed=1)
-    with pytest.raises(TdsvError, match=r"encoder\.onnx: is damaged, or of another model"):
+    Network(str(write_encoder(tmp_path / "other.onnx", seed=1))).save(model / "encoder.zip")
+    with pytest.raises(TdsvError, match=r"encoder\.zip: is damaged, or of another model"):
         Verifier(model)
 
 

@@ -50,16 +50,15 @@ def contents(folder):
 @pytest.fixture
 def tiny(tmp_path):
     """An encoder, and the shipped parts as if they had been trained with it."""
-    model = shutil.copytree(SHIPPED, tmp_path / "model")
-    encoder = write_encoder(model / "encoder.onnx")
-    pack(model, tmp_path / "shipped")
+    encoder = write_encoder(tmp_path / "encoder.onnx")
+    pack(SHIPPED, encoder, tmp_path / "shipped")
     return str(encoder), tmp_path / "shipped"
 
 
 def test_the_shipped_parts_are_small_and_hold_no_encoder_or_path():
     files = contents(SHIPPED)
     assert sum(map(len, files.values())) <= 3_000_000
-    assert "encoder.onnx" not in files and b"/" not in files["model.json"]
+    assert "encoder.zip" not in files and b"/" not in files["model.json"]
 
 
 def test_the_shipped_model_has_the_systems_and_fusions_of_its_settings_file():
@@ -72,9 +71,9 @@ def test_the_shipped_model_has_the_systems_and_fusions_of_its_settings_file():
 
 def test_any_conversion_of_the_encoder_gives_a_model_for_the_same_speaker_files(tiny, tmp_path):
     encoder, shipped = tiny
-    for name, file in ("one", encoder), ("other", converted(encoder, tmp_path / "other.onnx")):
+    for name, file in ("other", converted(encoder, tmp_path / "other.onnx")), ("one", encoder):
         assert write_starter(tmp_path / "new" / name, file, shipped)
-        assert (tmp_path / "new" / name / "encoder.onnx").read_bytes() == Path(file).read_bytes()
+        Path(file).rename(tmp_path / "moved.onnx")
     one, other = (Model(tmp_path / "new" / name) for name in ("one", "other"))
     assert one.files.fingerprint == other.files.fingerprint
     samples = np.random.default_rng(0).normal(0, 0.1, RATE).astype(np.float32)

@@ -12,7 +12,7 @@ from tdsv.data.datadir import listed_sources
 from tdsv.data.sheet import is_unsplit
 from tdsv.errors import TdsvError
 from tdsv.frontend.bandwidth import TELEPHONE_RATE, WIDE_RATE, is_narrowband
-from tdsv.frontend.network import file_checksum, network
+from tdsv.frontend.network import Network, file_checksum
 from tdsv.io.audio import Source, check_many, read_many
 from tdsv.io.hub import encoder_file
 
@@ -24,7 +24,8 @@ def with_encoder(tree: dict[str, Any], option: str) -> dict[str, Any]:
     if not encoders_in(tree):
         raise TdsvError("--encoder: these settings have no use for one; give --encoder none, or use conf/default.yaml")
     file = str(encoder_file(option))
-    network(file, checksum := file_checksum(file))
+    checksum = file_checksum(file)
+    Network(file)
     return with_encoder_file(tree, file=file, checksum=checksum)
 
 

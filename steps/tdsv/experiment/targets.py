@@ -12,7 +12,7 @@ from tdsv.parts import MAIN
 
 PICTURES = "det", "det-final", "calibration", "classes", "histograms", "alignment"
 REPORT_FILES = "results.tsv", "confusion.tsv", "report.html", *(f"report/{name}.png" for name in PICTURES)
-MODEL_FILES = "model/model.json", "model/parts.npz", "model/fusions.npz", "model/extras.npz", "model/encoder.onnx"
+MODEL_FILES = "model/model.json", "model/parts.npz", "model/fusions.npz", "model/extras.npz", "model/encoder.zip"
 OTHER_MODEL_FILES = "model/cohort-*.npz", f"{paths.NEW_MODEL}/*"
 
 

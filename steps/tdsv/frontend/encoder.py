@@ -11,7 +11,7 @@ from tdsv.frontend.base import FrontEnd
 from tdsv.frontend.cepstra import FULL_SCALE, MIN_PEAK, Cepstra
 from tdsv.frontend.filterbank import Filterbank
 from tdsv.frontend.foreground import ForegroundVad
-from tdsv.frontend.network import BANDS, Network, network
+from tdsv.frontend.network import BANDS, Network, open_network
 from tdsv.parts import setting
 
 ROW_FRAMES = 8  # of 10 ms; no encoder's own frames are coarser
@@ -35,13 +35,18 @@ class Encoder(FrontEnd):
     file: str = ""  # --encoder sets this and the checksum
     checksum: str = ""
     dither_db: float = setting(75.0, 20, 200)  # below the peak; it fills the band that telephone audio leaves empty
+    int8: bool = True  # for CAM++; any other network runs as it is
 
     def __post_init__(self) -> None:
         if not self.file:
             raise TdsvError("needs the option --encoder")
 
+    @property
+    def network(self) -> Network:
+        return open_network(self.file, self.checksum, self.int8)
+
     def compute(self, samples: np.ndarray, rate: int) -> np.ndarray:
-        net = network(self.file, self.checksum)
+        net = self.network
         voiced = VAD.voiced(VAD_CEPSTRA.raw(samples, rate))
         count = len(voiced) // ROW_FRAMES
         speech = voiced[: count * ROW_FRAMES].reshape(count, ROW_FRAMES).any(axis=1)

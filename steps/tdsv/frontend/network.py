@@ -1,6 +1,6 @@
-"""A pretrained speaker network in an ONNX file, cut in two where it pools its frames into one embedding."""
+"""A pretrained speaker network, in two parts: one gives frames, and the other pools them into an embedding."""
 
-from collections.abc import Sequence
+import zipfile
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,68 +12,43 @@ from tdsv.errors import TdsvError
 
 FRAMEWORKS = "3d-speaker", "wespeaker"
 BANDS = 80
-MAX_CUTS = 10  # tried, from the output back; only a few layers follow the pooling
+PARTS = "frames.onnx", "pooling.onnx"
 REMEDY = "give a 3D-Speaker or WeSpeaker model as sherpa-onnx publishes them, or --encoder campplus"
 
 
 class Network:
-    """`encode` runs the whole network, and `pool` runs only the layers from its pooling on."""
+    """Opens a user's ONNX file, or the zip that `save` wrote. That is far quicker, and is never rounded again."""
 
-    def __init__(self, path: str) -> None:
-        import onnx
-
+    def __init__(self, path: str, int8: bool = False) -> None:
         try:
-            model = onnx.load(path, format="protobuf", load_external_data=False)
-            self.rate = _checked_rate({item.key: item.value for item in model.metadata_props})
-            self._open(model)
+            self._parts = _saved(path) if zipfile.is_zipfile(path) else _converted(path, int8)
+            self._frames, self._pooling = map(session, self._parts)
+            self.rate = _checked_rate(self._frames.get_modelmeta().custom_metadata_map)
         except Exception as error:  # protobuf's and onnxruntime's errors have no other common base
             cause = " ".join(str(error).split())[:300]
             raise TdsvError(f"{path}: cannot be used as a speaker encoder: {cause}; {REMEDY}") from None
 
     def encode(self, fbank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The embedding of (frames, bands), and the frames that were pooled for it, with time as their first axis."""
-        embedding, frames = self._run(fbank, [self._output, self._cut])
-        return embedding[0], np.moveaxis(frames, self._time_axis, 1)[0]
+        frames = _run(self._frames, fbank[None])
+        return self.pool(frames)[0], frames[0]
 
     def pool(self, windows: np.ndarray) -> np.ndarray:
         """(windows, dimension): an embedding for each of several equally long runs of `encode`'s frames."""
-        return self._tail.run(None, {self._cut: np.moveaxis(windows, 1, self._time_axis)})[0]
+        return _run(self._pooling, windows)
 
-    def _open(self, model: Any) -> None:
-        """The pooling's input is the last tensor that all else follows from, and that grows with the recording."""
-        from onnx import TensorProto, helper
-
-        graph = model.graph
-        self._input, self._output = graph.input[0].name, graph.output[0].name
-        cuts = _cuts(graph.node, self._input, self._output)
-        graph.output.extend(map(helper.make_empty_tensor_value_info, cuts))
-        self._whole = _session(model)
-        probe = np.random.default_rng(0).standard_normal((48, BANDS), np.float32)
-        short, long = (self._run(probe[:frames], [self._output, *cuts]) for frames in (32, 48))
-        if short[0].ndim != 2 or short[0].shape != long[0].shape:
-            raise ValueError("it does not give one vector for a recording")
-        self._cut, self._time_axis = next(
-            (name, axis)
-            for name, one, other in zip(cuts, short[1:], long[1:], strict=True)
-            for axis in range(1, one.ndim)
-            if one.shape[axis] != other.shape[axis]
-        )
-        nodes, needed = _makers(graph.node, self._cut, self._output)
-        start = helper.make_tensor_value_info(self._cut, TensorProto.FLOAT, None)
-        weights = [tensor for tensor in graph.initializer if tensor.name in needed]
-        tail = helper.make_graph(nodes, "pooling", [start], graph.output[:1], weights)
-        self._tail = _session(helper.make_model(tail, ir_version=model.ir_version, opset_imports=model.opset_import))
-
-    def _run(self, fbank: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
-        return self._whole.run(outputs, {self._input: fbank[None]})
+    def save(self, path: Path) -> None:
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in zip(PARTS, self._parts, strict=True):
+                archive.writestr(zipfile.ZipInfo(name), content)  # with no date, so that checksums repeat
 
 
 @lru_cache(maxsize=4)
-def network(path: str, checksum: str) -> Network:
+def open_network(path: str, checksum: str, int8: bool) -> Network:
     """A process opens each file once, and only if it is still the one that the settings were made with."""
     if file_checksum(path) != checksum:
         raise TdsvError(f"{path}: is not the encoder that this run or model was made with; restore that file")
-    return Network(path)
+    return Network(path, int8)
 
 
 def file_checksum(path: str) -> str:
@@ -81,6 +56,42 @@ def file_checksum(path: str) -> str:
         return xxhash.xxh3_128_hexdigest(Path(path).read_bytes())
     except OSError as error:
         raise TdsvError(f"{path}: the encoder cannot be read: {error.strerror}; restore the file") from None
+
+
+def session(model: bytes, optimise: bool = True) -> Any:
+    """One thread, since the recipe runs a job on each core."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # errors are raised, and need no printing too
+    options.enable_mem_pattern = False  # which would be planned again for each length of recording
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def _run(part: Any, values: np.ndarray) -> np.ndarray:
+    return part.run(None, {part.get_inputs()[0].name: values})[0]
+
+
+def _saved(path: str) -> list[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        return [archive.read(name) for name in PARTS]
+
+
+def _converted(path: str, int8: bool) -> list[bytes]:
+    import onnx
+
+    from tdsv.frontend.campplus import with_int8
+    from tdsv.frontend.graphs import cut_at_pooling
+
+    whole = onnx.load(path, format="protobuf", load_external_data=False)
+    _checked_rate({item.key: item.value for item in whole.metadata_props})
+    frames, pooling = cut_at_pooling(whole)
+    frames = with_int8(frames) if int8 else frames
+    frames.metadata_props.extend(whole.metadata_props)
+    return [frames.SerializeToString(), pooling.SerializeToString()]
 
 
 def _checked_rate(metadata: dict[str, str]) -> int:
@@ -91,38 +102,3 @@ def _checked_rate(metadata: dict[str, str]) -> int:
     if metadata.get("sample_rate") not in ("8000", "16000"):
         raise ValueError(f"its metadata gives the sample rate as {metadata.get('sample_rate', 'nothing')}")
     return int(metadata["sample_rate"])
-
-
-def _session(model: Any) -> Any:
-    """One thread, since the recipe runs a job on each core."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # errors are raised, and need no printing too
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-
-
-def _cuts(nodes: Sequence[Any], source: str, output: str) -> list[str]:
-    """The last tensors through which every path from `source` to `output` runs, latest first, and then `source`."""
-    varying = {source}
-    for node in nodes:
-        if varying.intersection(node.input):
-            varying.update(node.output)
-    cuts, waiting = list[str](), {output}
-    for node in reversed(nodes):
-        if waiting.intersection(node.output):
-            waiting = waiting.difference(node.output) | varying.intersection(node.input)
-            if len(waiting) == 1 and source not in waiting:
-                cuts.extend(waiting)
-    return [*cuts[:MAX_CUTS], source]
-
-
-def _makers(nodes: Sequence[Any], source: str, output: str) -> tuple[list[Any], set[str]]:
-    """The nodes that compute `output` from `source`, and the names of all that they read."""
-    kept, needed = [], {output}
-    for node in reversed(nodes):
-        if needed.intersection(node.output) - {source}:
-            kept.append(node)
-            needed.update(node.input)
-    return kept[::-1], needed

@@ -13,17 +13,18 @@ import numpy as np
 
 from tdsv.backends.error_rates import Measurements
 from tdsv.backends.fusion import GENERAL, LONE, Calibrations
-from tdsv.config.building import encoders_in, plain, with_encoder_file
+from tdsv.config.building import plain, with_encoder_file
 from tdsv.config.settings import DecisionSettings, Settings
 from tdsv.errors import TdsvError
-from tdsv.frontend.network import file_checksum
+from tdsv.frontend.encoder import Encoder
+from tdsv.frontend.network import Network, file_checksum
 from tdsv.io import parameters
 from tdsv.io.files import written_whole
 from tdsv.models.familiarity import Familiarity
 from tdsv.models.gender import GenderModel
 
 MODEL_VERSION = 2
-PARTS, FUSIONS, EXTRAS, ENCODER = "parts.npz", "fusions.npz", "extras.npz", "encoder.onnx"
+PARTS, FUSIONS, EXTRAS, ENCODER = "parts.npz", "fusions.npz", "extras.npz", "encoder.zip"
 ADJUSTABLE = "decision", "results"  # settings that a user may edit in model.json
 CohortTests = Iterable[tuple[str, str, list[np.ndarray]]]  # a cohort, a system, and its matrices
 
@@ -116,9 +117,12 @@ def write_model(
         parameters.save(path / name, "model", content)
         return {name: parameters.checksum(path / name, "model")}
 
-    files, stored = saved(PARTS, _parts(settings)), with_encoder_file(settings.tree, file=ENCODER)
-    for encoder in encoders_in(settings.tree).values():
-        files[ENCODER] = _checksum(shutil.copyfile(encoder["file"], path / ENCODER))
+    files = saved(PARTS, _parts(settings))
+    for encoder in settings.frontends.values():
+        if isinstance(encoder, Encoder):
+            encoder.network.save(path / ENCODER)
+            files[ENCODER] = _checksum(path / ENCODER)
+    stored = with_encoder_file(settings.tree, file=ENCODER, checksum=files.get(ENCODER, ""))
     for cohort, system, matrices in tests:
         joined = np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32)
         files |= saved(_cohort_file(cohort, system), [joined, np.array([matrix.shape for matrix in matrices])])
@@ -152,11 +156,12 @@ def write_recalibrated(
     _write_header(path, header | {"version": MODEL_VERSION})
 
 
-def write_with_encoder(path: Path, source: Path, encoder: Path) -> None:
+def write_with_encoder(path: Path, source: Path, encoder: Network) -> None:
     """A copy of a model with another conversion of its encoder. It keeps the fingerprint, and so the speaker files."""
     header = json.loads((source / "model.json").read_bytes())
-    for name in header["files"]:
-        shutil.copyfile(encoder if name == ENCODER else source / name, path / name)
+    for name in header["files"].keys() - {ENCODER}:
+        shutil.copyfile(source / name, path / name)
+    encoder.save(path / ENCODER)
     header["files"][ENCODER] = checksum = _checksum(path / ENCODER)
     _write_header(path, header | {"settings": with_encoder_file(header["settings"], checksum=checksum)})
 

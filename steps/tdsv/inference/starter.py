@@ -37,7 +37,7 @@ def write_starter(path: Path, encoder: str, shipped: Path = SHIPPED) -> bool:
         raise TdsvError(f"{path}: is not a folder; give a new one")
     path.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=path) as scratch:
-        write_with_encoder(Path(scratch), shipped, file)
+        write_with_encoder(Path(scratch), shipped, Network(str(file), int8=True))
         for new in sorted(Path(scratch).iterdir()):
             if (old := path / new.name).exists() and not filecmp.cmp(old, new, shallow=False):
                 raise TdsvError(f"{old}: is of another model, or damaged, and is not replaced; give a new folder")
@@ -45,10 +45,10 @@ def write_starter(path: Path, encoder: str, shipped: Path = SHIPPED) -> bool:
     return True
 
 
-def pack(model: Path, shipped: Path) -> None:
+def pack(model: Path, encoder: Path, shipped: Path) -> None:
     """Copy a model, with its encoder's response in place of the encoder."""
     shutil.copytree(model, shipped, ignore=shutil.ignore_patterns(ENCODER), dirs_exist_ok=True)
-    np.save(shipped / RESPONSE, _response(model / ENCODER))
+    np.save(shipped / RESPONSE, _response(encoder))
 
 
 def _response(file: Path) -> np.ndarray:

@@ -74,7 +74,8 @@ def _reaching(context: Any, builder: Any, values: Any, limits: Any) -> Any:
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda context, builder, a, b: getattr(builder, name)(a, b, flags=FAST_MATH)
+    """Never reordered, so that processors agree to the bit. The encoder's rounding would magnify any difference."""
+    return lambda context, builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
 
 
 _define(lanes.load, LANES(MATRIX, INDEX, INDEX), _load)
