@@ -130,4 +130,7 @@ def test_a_run_without_the_option_needs_no_onnx_and_says_what_the_option_brings(
         (tmp_path / f"{module}.py").write_text("raise SystemExit('imported')")
     data = shutil.copytree(corpus("passphrase"), tmp_path / "data", ignore=shutil.ignore_patterns("wav", "synthetic"))
     output = recipe("--data", data, "--task", "passphrase", *SMALL, "--exp", tmp_path / "exp", PYTHONPATH=str(tmp_path))
-    assert output.count("--encoder campplus") == 1
+    assert "GENERATED" in output and "--encoder" not in output
+    header = tmp_path / "exp/model/model.json"  # the tests have no real speech, so the model is said to be of some
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"speech": "real"}))
+    assert recipe.script("utils/show_results.py", tmp_path / "exp").count("--encoder campplus") == 1
