@@ -2,7 +2,9 @@
 
 audio: {declip: true}
 frontend: {kind: mfcc}
-speech: {high_voices: true}  # or enrolment would refuse a high voice as sped-up speech
+speech:
+  high_voices: true  # or enrolment would refuse a high voice as sped-up speech
+  other_sounds: true
 
 # Generated noise, rooms and microphones. Every part trains on train's copies, and `final` learns from dev's how much
 # an impostor gains by sharing the victim's conditions.
@@ -22,7 +24,7 @@ digits:
     linear: {kind: plp, scale: linear, bands: 64, cepstra: 18, high_hz: -100, deltas: 1, normalise: none}
     lfcc: {kind: mfcc, scale: linear, bands: 40, cepstra: 24, high_hz: -100, deltas: 1, normalise: none}
   # Other sounds count toward these seconds, and it is the prompt check that rejects extra words.
-  speech: {most_seconds_a_word: 5, other_sounds: true, check_text: true}
+  speech: {most_seconds_a_word: 5, check_text: true}
   ubm: {components: 64}  # for systems that you add: those below use the alignment
   protocol: {wrong_prompts: true, warps: [0.9, 1.1]}
   alignments:

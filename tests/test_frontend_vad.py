@@ -122,6 +122,13 @@ def test_vowels_are_usable(kind, pitch, snr_db):
 
 
 @both_kinds
+def test_a_word_whose_only_loud_part_is_a_hiss_is_usable(kind):
+    hiss, spoken = noise()[:3200], vowels(pause=0)
+    word = noisy(np.pad(np.r_[spoken, 10 * spoken.std() / hiss.std() * hiss], 4000), 60)
+    assert unusable(*detect(word, kind), 0.5, other_sounds=True) is None
+
+
+@both_kinds
 @pytest.mark.parametrize(
     ("samples", "reason"),
     [

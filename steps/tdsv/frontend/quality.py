@@ -46,7 +46,7 @@ def unusable(
         return Reason(
             f"too little speech: {speech_seconds(speech):.2f} s, where {least_seconds:g} s is needed", "too-short"
         )
-    if (reason := _not_speech(raw, speech)) and not (other_sounds and _holds_speech(raw, speech)):
+    if (reason := _not_speech(raw, speech, other_sounds)) and not (other_sounds and _holds_speech(raw, speech)):
         return Reason(reason, "no-speech")
     if wideband and is_narrowband(raw[speech]):
         return Reason("the audio holds only the telephone band, and the model is for wideband speech", "bad-audio")
@@ -59,13 +59,15 @@ def _swells(energy: np.ndarray) -> bool:
     return quantile(levels, 0.9) - quantile(levels, 0.1) > NOISE_SWELL
 
 
-def _not_speech(raw: np.ndarray, speech: np.ndarray) -> str | None:
+def _not_speech(raw: np.ndarray, speech: np.ndarray, other_sounds: bool) -> str | None:
     """Both measures are ratios, so they serve PLP and MFCC alike. A doubtful recording passes."""
     pairs = _loud_pairs(raw, speech)
     if len(pairs) < MIN_JUDGED or raw.shape[1] < 9:
         return None
     change = variety(raw[:, 1:9], pairs)
     if change < MIN_VARIETY:
+        if other_sounds and variety(raw[:, 1:9], _pairs(speech)) >= MIN_VARIETY:
+            return None  # the loud frames are one vowel or hiss, and the rest of the word is quieter
         return "not speech: the spectrum never changes, as in noise or a tone"
     if change > HELD_VARIETY and skew(raw[pairs[:: len(pairs) // MIN_JUDGED], :20]) > MAX_SKEW:
         return "not speech: the spectrum is one narrow peak, as in tones or beeps"
@@ -87,9 +89,12 @@ def _holds_speech(raw: np.ndarray, speech: np.ndarray) -> bool:
 
 
 def _loud_pairs(raw: np.ndarray, speech: np.ndarray) -> np.ndarray:
-    """The places of the loud frames that still are loud 20 ms later."""
-    loud = speech & (raw[:, 0] > quantile(raw[speech, 0], 0.9) - LOUD_RANGE)
-    inner = ~spread(~loud, 2, 2)  # an abrupt edge spreads any sound over the whole spectrum
+    return _pairs(speech & (raw[:, 0] > quantile(raw[speech, 0], 0.9) - LOUD_RANGE))
+
+
+def _pairs(marked: np.ndarray) -> np.ndarray:
+    """The places of the marked frames that still are marked 20 ms later."""
+    inner = ~spread(~marked, 2, 2)  # an abrupt edge spreads any sound over the whole spectrum
     return np.flatnonzero(inner[2:] & inner[:-2])
 
 
