@@ -6,6 +6,7 @@ Against numpy, this saves about a third of stage 1 with PLP.
 import numpy as np
 
 from tdsv.kernels import kernel
+from tdsv.kernels.products import transpose
 from tdsv.kernels.scalars import exp, log
 
 
@@ -57,7 +58,7 @@ def _wiener_powers(
 
 
 def by_frame(cepstra: np.ndarray, lifter: np.ndarray, energy: np.ndarray, level: float) -> np.ndarray:
-    """From (cepstra, frames) to liftered (frames, cepstra), with log(energy) + level in column 0."""
+    """From (cepstra, frames), which it overwrites, to liftered (frames, cepstra) with log(energy) + level first."""
     _by_frame(cepstra, lifter, energy, level, raw := np.empty(cepstra.shape[::-1], np.float32))
     return raw
 
@@ -66,11 +67,12 @@ def by_frame(cepstra: np.ndarray, lifter: np.ndarray, energy: np.ndarray, level:
 def _by_frame(cepstra: np.ndarray, lifter: np.ndarray, energy: np.ndarray, level: float, raw: np.ndarray) -> None:
     size, frames = cepstra.shape
     for t in range(frames):
-        raw[t, 0] = log(energy[t]) + np.float32(level)
+        cepstra[0, t] = log(energy[t]) + np.float32(level)
     for i in range(1, size):
-        weight = lifter[i]
+        row, weight = cepstra[i], lifter[i]
         for t in range(frames):
-            raw[t, i] = weight * cepstra[i, t]
+            row[t] *= weight
+    transpose(cepstra, size, frames, raw)
 
 
 @kernel

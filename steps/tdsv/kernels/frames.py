@@ -6,6 +6,7 @@ Against numpy, this saves about a fifth of stage 4 with the default settings.
 import numpy as np
 
 from tdsv.kernels import kernel
+from tdsv.kernels.products import transpose
 
 REACH = 4  # frames either side that a second delta sees
 MIN_VARIANCE = 1e-6
@@ -52,7 +53,7 @@ def features(
     The moments are those of the voiced frames, or of all audible frames if fewer than two are voiced.
     """
     frames, dimension = len(raw), np.count_nonzero(columns + 1)
-    stretches, result = np.empty((frames, 2), np.int64), np.zeros((frames, dimension), np.float32)
+    stretches, result = np.empty((frames, 2), np.int64), np.empty((frames, dimension), np.float32)
     scratch = np.zeros((5, frames + 2 * REACH), np.float32), np.empty((dimension, frames), np.float32)
     _features(raw, audible, voiced, columns, centre, scale, stretches, *scratch, result)
     return result
@@ -84,6 +85,7 @@ def _features(
             if quietest < 0 or raw[t, 0] < raw[quietest, 0]:
                 quietest = t
     if not heard:
+        result.fill(0)
         return
     for t in range(frames):
         weights[t] = (audible[t] & voiced[t]) / speech if speech > 1 else audible[t] / heard
@@ -102,9 +104,7 @@ def _features(
                 factor = np.float32(1 / np.sqrt(max(variance, MIN_VARIANCE)) if scale else 1.0)
                 for t in range(frames):
                     column[t] = (track[t] - offset) * factor
-    for t in range(frames):  # transposed at the end, since writing a column at a time misses the cache
-        for i in range(len(by_column)):
-            result[t, i] = by_column[i, t]
+    transpose(by_column, len(by_column), frames, result)
 
 
 def standardised(frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:

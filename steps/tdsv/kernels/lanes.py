@@ -1,7 +1,7 @@
 """Sixteen float32 in vector registers, for kernels whose sums must stay there. Numba's loops keep theirs in memory.
 
-Lanes add, subtract and multiply. The bodies here say what each function means; kernels run `lowering`'s versions,
-which check no bounds and know no negative index.
+Lanes add, subtract and multiply. The bodies here say what each function means; kernels run `lowering`'s
+versions, which check no bounds and know no negative index.
 """
 
 import numpy as np
@@ -16,6 +16,15 @@ def load(matrix: np.ndarray, row: int, column: int) -> Lanes:
 
 def store(matrix: np.ndarray, row: int, column: int, values: Lanes) -> None:
     matrix[row, column : column + LANES] = values
+
+
+def transpose_square(source: np.ndarray, row: int, column: int, target: np.ndarray) -> None:
+    target[column : column + LANES, row : row + LANES] = source[row : row + LANES, column : column + LANES].T
+
+
+def fit_one_register() -> bool:
+    """Whether the processor holds all the lanes in one register, and so has room for more sums."""
+    return False
 
 
 def repeated(value: float | np.float32) -> Lanes:

@@ -45,7 +45,7 @@ def entry_address(function: Callable[..., Any], kinds: tuple[Kind, ...]) -> int:
 
 
 @cache
-def _processor() -> tuple[str, str]:
+def processor() -> tuple[str, str]:
     """Its name and features. Numba's variables can stand in another's."""
     name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
     if features is None:
@@ -56,7 +56,7 @@ def _processor() -> tuple[str, str]:
 def _target() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(*_processor(), opt=3, jit=True)
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(*processor(), opt=3, jit=True)
 
 
 @cache
@@ -79,7 +79,7 @@ def _shared_facts() -> str:
     assert numba and numba.origin
     versions = int(os.path.getmtime(numba.origin)), llvm.llvm_version_info, np.__version__, sys.version
     options = sorted(item for item in os.environ.items() if re.match("NUMBA_(?!CACHE_DIR|NUM_THREADS)", item[0]))
-    return repr((sources, versions, options, _processor(), os.getuid()))
+    return repr((sources, versions, options, processor(), os.getuid()))
 
 
 def _files(name: str) -> Iterator[Path]:

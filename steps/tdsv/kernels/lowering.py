@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from tdsv.kernels import lanes
+from tdsv.kernels.loading import processor
 
 # Sums may be reordered, so that they vectorise. Infinities keep their meaning.
 FAST_MATH = "reassoc", "contract", "nsz", "arcp"
@@ -21,6 +22,7 @@ class LanesType(types.Type):
 
 
 LANES, MATRIX, INDEX = LanesType("lanes"), types.float32[:, ::1], types.int64
+SOURCE = types.Array(types.float32, 2, "C", readonly=True)
 register_model(LanesType)(lambda manager, own: models.PrimitiveModel(manager, own, VECTOR))
 
 
@@ -29,7 +31,7 @@ def _define(function: Callable[..., Any], signature: Any, build: Callable[..., A
 
     @type_callable(function)
     def _typer(context: Any) -> Any:
-        def typer(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+        def typer(a: Any = None, b: Any = None, c: Any = None, d: Any = None) -> Any:
             given = [kind for kind in (a, b, c, d) if kind is not None]
             fits = len(given) == len(signature.args) and all(map(context.can_convert, given, signature.args))
             return signature if fits else None
@@ -52,6 +54,19 @@ def _load(context: Any, builder: Any, *place: Any) -> Any:
 
 def _store(context: Any, builder: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
     builder.store(values, _address(context, builder, matrix, row, column), align=4)
+    return context.get_dummy_value()
+
+
+def _transpose_square(context: Any, builder: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """Interleaving the first half of the rows with the second, four times over, transposes them."""
+    size, half = lanes.LANES, lanes.LANES // 2
+    order = ir.VectorType(ir.IntType(32), size)
+    picks = [order([first + i // 2 + size * (i % 2) for i in range(size)]) for first in (0, half)]
+    rows = [_load(context, builder, source, builder.add(row, row.type(i)), column) for i in range(size)]
+    for _ in range(half.bit_length()):
+        rows = [builder.shuffle_vector(rows[i], rows[half + i], pick) for i in range(half) for pick in picks]
+    for i, values in enumerate(rows):
+        _store(context, builder, target, builder.add(column, column.type(i)), row, values)
     return context.get_dummy_value()
 
 
@@ -78,8 +93,10 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     return lambda context, builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
 
 
-_define(lanes.load, LANES(MATRIX, INDEX, INDEX), _load)
+_define(lanes.load, LANES(SOURCE, INDEX, INDEX), _load)
 _define(lanes.store, types.none(MATRIX, INDEX, INDEX, LANES), _store)
+_define(lanes.transpose_square, types.none(SOURCE, INDEX, INDEX, MATRIX), _transpose_square)
+_define(lanes.fit_one_register, types.boolean(), lambda context, builder: ir.IntType(1)("+avx512f" in processor()[1]))
 _define(lanes.repeated, LANES(types.float32), _repeated)
 _define(lanes.larger, LANES(LANES, LANES), _larger)
 _define(lanes.below, LANES(LANES, LANES), _below)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tdsv.core.workload import Accumulator
 from tdsv.kernels.gaussians import add_by_cell, powers, state_scores
-from tdsv.kernels.posteriors import best_components, log_sums
+from tdsv.kernels.posteriors import Kept, best_components, best_gaussians, log_sums
 
 ALL = slice(None)
 CHUNK = 512  # frames at a time, so that densities stay in cache
@@ -92,9 +92,14 @@ class Gmm:
         densities = (self.densities(rows, states) for rows in chunked_powers(frames))
         return np.hstack([log_sums(run, len(run) // self.size) if self.size > 1 else run for run in densities])
 
-    def posteriors(self, frames: np.ndarray, floor: float, top: int | None = None) -> Posteriors:
+    def posteriors(
+        self, frames: np.ndarray, floor: float, top: int | None = None, temperature: float = 1
+    ) -> Posteriors:
         """For each frame, the `top` best components whose posteriors reach `floor`. The very best is always kept."""
-        return pruned(map(self.densities, chunked_powers(frames)), floor, top)
+        coefficients = self.coefficients if temperature == 1 else self.coefficients / np.float32(temperature)
+        return _joined(
+            [best_gaussians(coefficients, run, float(floor), top or len(coefficients)) for run in chunks(frames)]
+        )
 
     def aligned_posteriors(self, rows: np.ndarray, states: np.ndarray, floor: float) -> Posteriors:
         """The posteriors among the components of each frame's given state, from the frames' powers."""
@@ -160,14 +165,15 @@ def chunked_powers(frames: np.ndarray) -> Iterator[np.ndarray]:
     return map(powers, chunks(frames))
 
 
-def pruned(densities: Iterable[np.ndarray], floor: float, top: int | None = None) -> Posteriors:
-    """Posteriors without the small ones, from the log densities (components, frames) of consecutive chunks."""
-    parts, start = [], 0
-    for run in densities:
-        component, frame, weight, loglike = best_components(run, float(floor), top or len(run))
-        parts.append(Posteriors(component, frame + start, weight, loglike))
-        start += run.shape[1]
+def pruned(densities: Iterable[np.ndarray], floor: float) -> Posteriors:
+    """Posteriors without the small ones, from the log densities (components, frames) of the frames' `chunks`."""
+    return _joined([best_components(run, float(floor), len(run)) for run in densities])
+
+
+def _joined(parts: list[Kept]) -> Posteriors:
+    """From the posteriors of each of the frames' `chunks`."""
     if len(parts) == 1:
-        return parts[0]
+        return Posteriors(*parts[0])
     components, frames, weights, loglikes = zip(*parts, strict=True)
-    return Posteriors(np.concatenate(components), np.concatenate(frames), np.concatenate(weights), sum(loglikes))
+    frame = np.concatenate([own + number * CHUNK for number, own in enumerate(frames)])
+    return Posteriors(np.concatenate(components), frame, np.concatenate(weights), sum(loglikes))

@@ -15,7 +15,7 @@ from tdsv.core.utterance import MAIN, TrainingData, Utterance
 from tdsv.core.workload import spread
 from tdsv.kernels.gaussians import powers, sum_by_cell
 from tdsv.models.aligner import BLOCK, SILENCE
-from tdsv.models.gmm import Gmm, Moments, chunked_powers, pruned
+from tdsv.models.gmm import Gmm, Moments
 from tdsv.models.tied_mixture import TiedMixture
 from tdsv.models.word_hmm import VARIANCE_PRIOR
 from tdsv.parts import learned, setting
@@ -67,9 +67,8 @@ class UbmStatistics(Collector):
         self.gmm, self.frontend = ubm.gmm(), ubm.frontend
 
     def assign(self, utterance: Utterance) -> Assignments:
-        plain = chunked_powers(utterance.speech(self.frontend))
-        softened = plain if self.temperature == 1 else (rows / np.float32(self.temperature) for rows in plain)
-        component, frame, weight, _ = pruned(map(self.gmm.densities, softened), self.least_posterior)
+        speech = utterance.speech(self.frontend)
+        component, frame, weight, _ = self.gmm.posteriors(speech, self.least_posterior, temperature=self.temperature)
         return Assignments(component, utterance.voiced().nonzero()[0][frame], weight)
 
 
