@@ -1,18 +1,21 @@
 """Kernels are compiled once and start quickly, and vectors mean in a kernel what they mean in Python."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+from numba import TypingError
 from numpy.testing import assert_array_equal
 
 from sampled import random_cases
 from tdsv.kernels import kernel
-from tdsv.kernels.lanes import LANES, below, larger, load, lowest_bit, reaching, repeated, store
+from tdsv.kernels.lanes import LANES, below, larger, load, lowest_bit, reaching, repeated, store, transpose_square
 
 LIBRARY = Path(__file__).resolve().parents[1] / "steps"
 FRONT_END_AND_STATISTICS = """
@@ -40,6 +43,7 @@ def every_operation(matrix, row, column):
     a, b = load(matrix, row, column), load(matrix, 0, 0)
     a += repeated(2) * b - larger(a, b)
     store(matrix, 1, 3, below(a, b))
+    transpose_square(matrix, 0, LANES, matrix)
     return reaching(a, b) << 8 | lowest_bit(reaching(a, b) | 1 << LANES)
 
 
@@ -48,7 +52,7 @@ compiled = kernel(every_operation)
 
 @random_cases(20)
 def test_vectors_mean_the_same_in_a_kernel(rng):
-    matrix, place = rng.integers(-4, 5, (5, 2 * LANES)).astype(np.float32), rng.integers([5, LANES]).tolist()
+    matrix, place = rng.integers(-4, 5, (2 * LANES, 2 * LANES)).astype(np.float32), rng.integers([5, LANES]).tolist()
     twin = matrix.copy()
     assert compiled(matrix, *place) == every_operation(twin, *place)
     assert_array_equal(matrix, twin)
@@ -131,6 +135,17 @@ def test_a_kernel_takes_any_layout_and_kind_of_number():
     for view, scale in (matrix, 0.5), (matrix.T, np.float32(3)), (matrix[::-2, ::2].astype("f4")[::-1], True):
         assert corner(view, scale) == scale * view[-1, 1]
     assert corner(np.broadcast_to(np.int8(-3), (2, 2)), np.int32(-2)) == 6
+
+
+def test_a_kernel_tells_its_versions_apart():
+    matrix = np.arange(12).reshape(3, 4)
+    views = matrix, matrix.astype(float), matrix.T, pickle.loads(pickle.dumps(matrix)), matrix.view(np.recarray)
+    for view, scale in product(views, (2, 0.5)):
+        assert (corner(matrix, 2), corner(view, scale)) == (18, scale * view[-1, 1])
+    with pytest.raises(TypingError):
+        corner(matrix[0], 2)
+    with pytest.raises(TypingError):
+        corner(matrix)
 
 
 def test_an_exception_in_a_kernel_is_not_lost():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import all_paths, random_cases
 from tdsv.errors import TdsvError
-from tdsv.kernels import cholesky, gaussians, posteriors, scalars, subspaces, vectors, viterbi
+from tdsv.kernels import cholesky, gaussians, posteriors, products, scalars, subspaces, vectors, viterbi
 
 
 def normal(rng, *shape):
@@ -43,7 +43,11 @@ def test_state_scores(rng):
 
 @random_cases(60)
 def test_best_components(rng):
-    components, floor, most = rng.integers(1, 10), rng.choice([0, 0.05, 0.99]), int(rng.integers(1, 12))
+    components, floor, most = (
+        rng.integers(1, rng.choice([10, 200])),
+        rng.choice([0, 0.05, 0.99]),
+        int(rng.integers(1, 12)),
+    )
     shares = rng.dirichlet(np.ones(components), rng.integers(50)).T
     loglikes, expected, found = rng.normal(-50, 10, shares.shape[1]), np.zeros_like(shares), np.zeros_like(shares)
     for frame, column in enumerate(shares.T):
@@ -55,6 +59,31 @@ def test_best_components(rng):
     np.add.at(found, (component, frame), weight)
     assert_allclose(found, expected, rtol=1e-4)
     assert_allclose(loglike, loglikes.sum(), rtol=1e-6)
+
+
+@random_cases(60)
+def test_best_gaussians(rng):
+    components, dimension, count = rng.integers([1, 1, 0], [150, 40, 100])
+    frames, means, floor = normal(rng, count, dimension), 3 * normal(rng, components, dimension), 0.025
+    coefficients = np.column_stack([-np.vecdot(means, means) / 2, means, np.full_like(means, -0.5)])
+    densities = coefficients.astype(float) @ gaussians.powers(frames).T
+    shares = np.exp(densities - (loglikes := np.logaddexp.reduce(densities)))
+    clear = (np.abs(shares / floor - 1) > 1e-3).all(axis=0)  # of the floor, where rounding would decide
+    expected, found = shares * (shares >= np.minimum(floor, shares.max(axis=0))), np.zeros_like(shares)
+    component, frame, weight, loglike = posteriors.best_gaussians(coefficients, frames, floor, int(components))
+    np.add.at(found, (component, frame), weight)
+    assert_allclose(found[:, clear], (expected / expected.sum(axis=0))[:, clear], rtol=1e-3)
+    assert_allclose(loglike, loglikes.sum(), rtol=1e-5, atol=1e-4)
+
+
+@random_cases(60)
+def test_multiply_and_transpose(rng):
+    rows, depth, columns = rng.integers([0, 0, 1], [40, 20, 100]).tolist()
+    left, right, product = normal(rng, rows, depth), normal(rng, depth, columns), products.room(rows, columns)
+    products.multiply(left, products.widened(right), product)
+    assert_allclose(product[:rows, :columns], left @ right, atol=1e-4)
+    products.transpose(product, rows, columns, transposed := np.zeros((columns + 1, rows + 1), np.float32))
+    assert_array_equal(transposed, np.pad(product[:rows, :columns].T, (0, 1)))
 
 
 @random_cases(20)

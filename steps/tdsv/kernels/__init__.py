@@ -9,42 +9,38 @@ a kernel makes no array and calls no BLAS. A plain function allocates its result
 
 import ctypes
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from typing import Any
 
 import numpy as np
 
 # An array's dtype, its number of axes, and whether it is contiguous and writeable; or a number's type.
 Kind = tuple[np.dtype, int, bool, bool] | type
+# It takes examples of the arguments and the arguments, and returns a float, or else whether the kernel ran and raised.
+Entry = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.py_object)
 
 
 class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
         self._function, self._versions = function, dict[tuple[Kind, ...], Any]()
+        self._latest: Callable[[tuple[Any, ...]], float | bool] = lambda _: False
 
     def __call__(self, *arguments: Any) -> float:
-        kinds = tuple(
-            [
-                (one.dtype, one.ndim, (flags := one.flags).c_contiguous, flags.writeable)
-                if isinstance(one, np.ndarray)
-                else type(one)
-                for one in arguments
-            ]
-        )
-        entry, record = self._versions.get(kinds) or self._load(kinds)
-        if not entry(call := record(0, *arguments)):
-            raise RuntimeError(f"the kernel {self._function.__name__} raised an exception")
-        return call.result
+        if (result := self._latest(arguments)) is False:  # it is for other kinds of argument
+            self._latest = version = self._version(arguments)
+            result = version(arguments)
+        if isinstance(result, bool):
+            raise RuntimeError(f"the kernel {self._function.__name__} failed")
+        return result
 
-    def _load(self, kinds: tuple[Kind, ...]) -> Any:
-        """The machine code's entry point, and the record that it takes: the result, then the arguments."""
-        from tdsv.kernels.loading import entry_address
+    def _version(self, arguments: tuple[Any, ...]) -> Callable[[tuple[Any, ...]], float | bool]:
+        if (kinds := tuple(map(_kind, arguments))) not in self._versions:
+            from tdsv.kernels.loading import entry_address
 
-        fields = [("result", ctypes.c_double), *((f"_{n}", _field(kind)) for n, kind in enumerate(kinds))]
-        record = type("Call", (ctypes.Structure,), {"_fields_": fields})
-        entry = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.POINTER(record))(entry_address(self._function, kinds))
-        return self._versions.setdefault(kinds, (entry, record))
+            self._versions[kinds] = Entry(entry_address(self._function, kinds))
+        examples = tuple(np.empty_like(one, shape=0) if isinstance(one, np.ndarray) else one for one in arguments)
+        return partial(self._versions[kinds], examples)
 
     @cached_property
     def _numba_type_(self) -> Any:
@@ -54,11 +50,10 @@ class _Kernel:
         return callee_type(self._function)
 
 
-def _field(kind: Kind) -> Any:
-    """Each takes eight bytes."""
-    if isinstance(kind, tuple):
-        return ctypes.py_object
-    return ctypes.c_double if np.dtype(kind).kind == "f" else ctypes.c_int64
+def _kind(argument: Any) -> Kind:
+    if isinstance(argument, np.ndarray):
+        return argument.dtype, argument.ndim, argument.flags.c_contiguous, argument.flags.writeable
+    return type(argument)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

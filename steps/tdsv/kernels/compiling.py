@@ -1,7 +1,7 @@
 """From a kernel to machine code that runs without numba."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -13,11 +13,18 @@ from numba.extending import intrinsic
 from tdsv.kernels import Kind, lowering
 
 OPTIONS: dict[str, Any] = {"fastmath": set(lowering.FAST_MATH), "error_model": "numpy"}
-WORD, RECORD = ir.IntType(64), types.CPointer(types.float64)
-# The start of numpy's PyArrayObject, which is part of its C API: Python's header, data, axes, shape and strides.
-ARRAY_OBJECT = ir.LiteralStructType(
-    [ir.ArrayType(ir.IntType(8), object.__basicsize__), WORD, ir.IntType(32), WORD.as_pointer(), WORD.as_pointer()]
-)
+OBJECT = types.voidptr
+NEW_FLOAT = types.ExternalFunction("PyFloat_FromDouble", OBJECT(types.float64))
+NEW_BOOL = types.ExternalFunction("PyBool_FromLong", OBJECT(types.long_))
+RELEASE_GIL = types.ExternalFunction("PyEval_SaveThread", OBJECT())
+TAKE_GIL = types.ExternalFunction("PyEval_RestoreThread", types.void(OBJECT))
+
+# From numpy's C API: PyArrayObject's fields, and two of its flags. Any Python object starts as it does, up to TYPE.
+WORD, INT = ir.IntType(64), ir.IntType(32)
+HEADER = ir.ArrayType(ir.IntType(8), object.__basicsize__ - 8)
+ARRAY_OBJECT = ir.LiteralStructType([HEADER, WORD, WORD, INT, WORD.as_pointer(), WORD.as_pointer(), WORD, WORD, INT])
+TYPE, DATA, AXES, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(1, 9)
+CONTIGUOUS, WRITEABLE = 0x1, 0x400
 
 
 def callee_type(function: Callable[..., Any]) -> Any:
@@ -27,19 +34,22 @@ def callee_type(function: Callable[..., Any]) -> Any:
 def machine_code(
     function: Callable[..., Any], kinds: tuple[Kind, ...], name: str, target: Any
 ) -> tuple[list[str], bytes]:
-    """The symbols that it needs from outside, and an object file that defines `name` alone.
+    """The symbols that it needs from outside, and an object file that defines only `name`, an `Entry`."""
+    compiled, own = _dispatcher(function), types.Tuple([_numba_type(kind) for kind in kinds])
+    fit: Any = intrinsic(lambda _, examples, given: (types.boolean(OBJECT, OBJECT), partial(_fit, own)))
+    unpacked: Any = intrinsic(lambda _, given: (own(OBJECT), partial(_unpacked, own)))
 
-    That function takes a record of the result and the arguments, and returns whether the kernel raised nothing.
-    """
-    compiled, arguments = _dispatcher(function), _reader(types.Tuple([_numba_type(kind) for kind in kinds]))
-
-    @numba.cfunc(types.boolean(RECORD), **OPTIONS)
-    def entry(record: Any) -> bool:
+    @numba.cfunc(OBJECT(OBJECT, OBJECT), **OPTIONS)
+    def entry(examples: Any, given: Any) -> Any:
+        if not fit(examples, given):
+            return NEW_BOOL(False)
+        arguments, thread, result, raised = unpacked(given), RELEASE_GIL(), 0.0, False
         try:
-            record[0] = _number(compiled(*arguments(record)))
+            result = _number(compiled(*arguments))
         except Exception:
-            return False
-        return True
+            raised = True
+        TAKE_GIL(thread)
+        return NEW_BOOL(True) if raised else NEW_FLOAT(result)
 
     module = llvm.parse_assembly(entry.inspect_llvm())
     for value in *module.functions, *module.global_variables:
@@ -77,30 +87,46 @@ def _numba_type(kind: Kind) -> Any:
     return types.Array(numba.from_dtype(dtype), axes, "C" if contiguous else "A", readonly=not writeable)
 
 
-def _reader(arguments: Any) -> Any:
-    """A function that gives a record's arguments as a tuple of this type."""
+def _fit(arguments: Any, context: Any, builder: Any, _: Any, tuples: Any) -> Any:
+    """Whether the given arguments are of the kinds compiled for. In Python this would outlast many a kernel.
 
-    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        fields = (builder.gep(values[0], [WORD(1 + n)]) for n in range(len(arguments)))
-        items = [_argument(context, builder, field, own) for field, own in zip(fields, arguments, strict=True)]
-        return context.make_tuple(builder, arguments, items)
+    An example is read in the place of whatever is found not to fit, so that no branch is needed.
+    """
+    api, equal = context.get_python_api(builder), partial(builder.icmp_unsigned, "==")
+    examples, given = tuples
+    fits = equal(api.tuple_size(given), api.tuple_size(examples))
+    for n, own in enumerate(arguments):
+        item, example = api.tuple_getitem(builder.select(fits, given, examples), n), api.tuple_getitem(examples, n)
+        fits = builder.and_(fits, equal(_field(builder, item, TYPE), _field(builder, example, TYPE)))
+        if isinstance(own, types.Array):
+            field = partial(_field, builder, builder.select(fits, item, example))
+            flags = builder.and_(field(FLAGS), INT(CONTIGUOUS | WRITEABLE))
+            fits = builder.and_(fits, equal(flags, INT(CONTIGUOUS * (own.layout == "C") | WRITEABLE * own.mutable)))
+            fits = builder.and_(fits, equal(field(AXES), INT(own.ndim)))
+            fits = builder.and_(fits, equal(field(DTYPE), _field(builder, example, DTYPE)))
+    return fits
 
-    return intrinsic(lambda context, record: (arguments(RECORD), build))
+
+def _unpacked(arguments: Any, context: Any, builder: Any, _: Any, tuples: Any) -> Any:
+    api = context.get_python_api(builder)
+    items = [_native(context, builder, api.tuple_getitem(tuples[0], n), own) for n, own in enumerate(arguments)]
+    return context.make_tuple(builder, arguments, items)
 
 
-def _argument(context: Any, builder: Any, field: Any, own: Any) -> Any:
-    if isinstance(own, types.Float):
-        return context.cast(builder, builder.load(field), types.float64, own)
-    word = builder.load(builder.bitcast(field, WORD.as_pointer()))
+def _native(context: Any, builder: Any, item: Any, own: Any) -> Any:
+    """Numba's form of a Python object. An array is borrowed from the caller, so it has no reference count."""
+    api = context.get_python_api(builder)
     if not isinstance(own, types.Array):
-        return context.cast(builder, word, types.int64, own)
-    source = builder.load(builder.inttoptr(word, ARRAY_OBJECT.as_pointer()))
+        return api.to_native_value(own, item).value
     shape, strides = (
-        [builder.load(builder.gep(builder.extract_value(source, place), [WORD(axis)])) for axis in range(own.ndim)]
-        for place in (3, 4)
+        [builder.load(builder.gep(_field(builder, item, place), [WORD(axis)])) for axis in range(own.ndim)]
+        for place in (SHAPE, STRIDES)
     )
-    array = context.make_array(own)(context, builder)
-    data = builder.inttoptr(builder.extract_value(source, 1), array.data.type)
-    size = context.get_abi_sizeof(context.get_data_type(own.dtype))
+    array, size = context.make_array(own)(context, builder), context.get_abi_sizeof(context.get_data_type(own.dtype))
+    data = builder.inttoptr(_field(builder, item, DATA), array.data.type)
     context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
     return array._getvalue()
+
+
+def _field(builder: Any, item: Any, place: int) -> Any:
+    return builder.load(builder.gep(builder.bitcast(item, ARRAY_OBJECT.as_pointer()), [INT(0), INT(place)]))

@@ -19,6 +19,7 @@ def store(matrix: np.ndarray, row: int, column: int, values: Lanes) -> None:
 
 
 def transpose_square(source: np.ndarray, row: int, column: int, target: np.ndarray) -> None:
+    """Write the LANES by LANES square at (row, column), transposed, to the target at (column, row)."""
     target[column : column + LANES, row : row + LANES] = source[row : row + LANES, column : column + LANES].T
 
 
