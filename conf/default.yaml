@@ -53,6 +53,7 @@ digits:
       insertion_cost: 160
       omission_bonus: -40  # prosody already tells of a word that was squeezed in
       max_insertions: 4
+      store: false  # or train's tests would be extracted too, which nothing reads
   score_norm: {kind: II, most_tests: 600}
   fusions:
     voice: {inputs: [z-mel, z-linear, z-lfcc], against: [sly], shrinkage: 0.05}
@@ -68,7 +69,7 @@ digits:
 
 passphrase:
   # The coarse front end says which sound a frame is, and the fine one how it was said.
-  # `rounded` and `store` keep the exp directory to a quarter of the size: each test's factors are used only once.
+  # `rounded` and `store` keep the exp directory to a third of the size. A test's factors are used only once.
   frontend: {cepstra: 14, high_hz: -100, deltas: 1, root: 4, rounded: true}
   frontends:
     fine: {kind: mfcc, window_ms: 40, bands: 64, cepstra: 40, low_hz: 60, high_hz: -100, deltas: 1, root: 4, rounded: true}
