@@ -26,7 +26,7 @@ from tdsv.models.gmm import Gmm
 
 raw = Cepstra().analyse(np.sin(np.arange(8000.0) ** 2), 8000)[0]
 frames = Cepstra().process(raw, np.ones(len(raw), bool))
-sum_by_cell(*Gmm.flat(60).posteriors(frames, 0.1)[:3], frames)
+sum_by_cell(*Gmm.flat(60).posteriors(frames, 0.1)[:3], frames, 1)
 """
 
 

@@ -80,7 +80,7 @@ def test_best_gaussians(rng):
 def test_multiply_and_transpose(rng):
     rows, depth, columns = rng.integers([0, 0, 1], [40, 20, 100]).tolist()
     left, right, product = normal(rng, rows, depth), normal(rng, depth, columns), products.room(rows, columns)
-    products.multiply(left, products.widened(right), product)
+    products.multiply(left, products.widened(right), product, columns)
     assert_allclose(product[:rows, :columns], left @ right, atol=1e-4)
     products.transpose(product, rows, columns, transposed := np.zeros((columns + 1, rows + 1), np.float32))
     assert_array_equal(transposed, np.pad(product[:rows, :columns].T, (0, 1)))
@@ -92,16 +92,16 @@ def test_sum_by_cell(rng):
     cell, frame, weight, rows = *rng.integers(20, size=(2, count)), normal(rng, count), normal(rng, 20, 7)
     expected = np.zeros((20, 7))
     np.add.at(expected, cell, weight[:, None] * rows[frame])
-    visited, weights, sums = gaussians.sum_by_cell(cell, frame, weight, rows)
-    assert_array_equal(visited, np.unique(cell))
-    assert_allclose(weights, np.bincount(cell, weight)[visited])
-    assert_allclose(sums, expected[visited], atol=1e-5)
+    found, visited = gaussians.sum_by_cell(cell, frame, weight, rows, 6), np.unique(cell)
+    assert_array_equal(found[:, :2].T, np.divmod(visited, 6))
+    assert_allclose(found[:, 2], np.bincount(cell, weight)[visited])
+    assert_allclose(found[:, 3:], expected[visited], atol=1e-5)
 
 
 @pytest.mark.parametrize(("cell", "frame", "weights"), [([0, -1], [0, 1], 2), ([0, 1], [0, 2], 2), ([0, 1], [0, 1], 1)])
 def test_assignments_that_lead_outside_the_arrays_are_refused(cell, frame, weights):
     with pytest.raises(TdsvError, match="assignments"):
-        gaussians.sum_by_cell(np.array(cell), np.array(frame), np.ones(weights, "f4"), np.ones((2, 3), "f4"))
+        gaussians.sum_by_cell(np.array(cell), np.array(frame), np.ones(weights, "f4"), np.ones((2, 3), "f4"), 2)
 
 
 @random_cases(10)

@@ -86,7 +86,9 @@ class Stored:
             return exp.settings.frontends[name].process(*self.cepstra_and_voicing(key, name))
         if kind == "speech":
             return self._array("frames", name, key).compress(self._array("voiced", MAIN, key), axis=0)
-        copy = view(exp, self.name).copies[key] if self.copies else Augmentation(key)
+        if not self.copies:
+            return self._by_frame(kind, name, key)
+        copy = view(exp, self.name).copies[key]
         source = Stored(exp, paths.NOISY_TRAIN) if copy.noisy and kind != "alignment" else self
         part = copy.cut(source._by_frame, kind, name)
         if kind == "cepstra" and copy.warp != 1:

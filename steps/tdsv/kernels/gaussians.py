@@ -50,23 +50,21 @@ def _state_scores(coefficients: np.ndarray, rows: np.ndarray, states: np.ndarray
 
 @kernel
 def add_by_cell(cell: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
-    """Add weight[i] * rows[frame[i]] into sums[cell[i]]."""
+    """Add weight[i] * rows[frame[i]] into the last columns of sums[cell[i]]."""
     for i in range(len(cell)):
-        total, row, share = sums[cell[i]], rows[frame[i]], weight[i]
+        total, row, share = sums[cell[i], sums.shape[1] - rows.shape[1] :], rows[frame[i]], weight[i]
         for k in range(len(row)):
             total[k] += share * row[k]
 
 
-def sum_by_cell(cell: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The cells that are visited, in order, their total weights, and what `add_by_cell` gives for them."""
+def sum_by_cell(cell: np.ndarray, frame: np.ndarray, weight: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
+    """A row for each visited cell, in order: divmod(cell, size), its total weight, and what `add_by_cell` gives it."""
     cells = _cell_count(cell, frame, len(rows)) if len(cell) == len(frame) == len(weight) else -1
     if cells < 0:
         raise TdsvError("a collector's assignments differ in length, or name a cell or frame that is not there")
-    most = min(int(cells), len(cell))
-    visited, weights, sums = np.empty(most, np.int64), np.zeros(most), np.zeros((most, rows.shape[1]), np.float32)
-    places, renumbered = np.zeros(int(cells), np.int64), np.empty(len(cell), np.int64)
-    count = int(_sum_by_cell(cell, frame, weight, rows, places, renumbered, visited, weights, sums))
-    return visited[:count], weights[:count], sums[:count]
+    sums = np.empty((min(int(cells), len(cell)), 3 + rows.shape[1]), np.float32)
+    scratch = np.zeros(int(cells), np.int64), np.zeros(len(sums)), np.empty(len(cell), np.int64)
+    return sums[: int(_sum_by_cell(cell, frame, weight, rows, size, *scratch, sums))].copy()
 
 
 @kernel
@@ -86,10 +84,10 @@ def _sum_by_cell(
     frame: np.ndarray,
     weight: np.ndarray,
     rows: np.ndarray,
+    size: int,
     places: np.ndarray,
-    renumbered: np.ndarray,
-    visited: np.ndarray,
     weights: np.ndarray,
+    renumbered: np.ndarray,
     sums: np.ndarray,
 ) -> int:
     count = 0
@@ -97,11 +95,14 @@ def _sum_by_cell(
         places[cell[i]] = 1
     for number in range(len(places)):
         if places[number]:
-            places[number], visited[count] = count, number
-            count += 1
+            sums[count].fill(0)
+            sums[count, 0], sums[count, 1] = divmod(number, size)
+            places[number], count = count, count + 1
     for i in range(len(cell)):
         renumbered[i] = places[cell[i]]
         weights[renumbered[i]] += weight[i]
+    for place in range(count):
+        sums[place, 2] = weights[place]
     add_by_cell(renumbered, frame, weight, rows, sums)
     return count
 
@@ -157,7 +158,7 @@ def _add_ratios(
     for c in range(len(shifts)):
         for start in range(bounds[c], bounds[c + 1], RUN):
             stop = min(start + RUN, bounds[c + 1])
-            multiply(rows[start:stop], shifts[c], logs)
+            multiply(rows[start:stop], shifts[c], logs, ratios.shape[1])
             for i in range(start, stop):
                 total, row, share = ratios[frame[i]], logs[i - start], weight[i]
                 for m in range(len(total)):

@@ -190,7 +190,7 @@ def _best_components(
 def best_gaussians(coefficients: np.ndarray, frames: np.ndarray, floor: float, most: int) -> Kept:
     """`best_components` of coefficients @ powers(frames).T, a tile of frames at a time, which stays in cache."""
     components, terms = coefficients.shape
-    tiles = np.ones((terms, TILE), np.float32), np.empty((components + BLOCK, TILE), np.float32)
+    tiles = np.zeros((terms, TILE), np.float32), np.empty((components + BLOCK, TILE), np.float32)
     frames = np.ascontiguousarray(frames, np.float32)
     return _kept(_best_gaussians, components, len(frames), coefficients, frames, floor, most, *tiles)
 
@@ -211,13 +211,14 @@ def _best_gaussians(
 ) -> int:
     dimension, densities = frames.shape[1], product[: len(coefficients)]
     kept, count = (indices[0], indices[1], weight, loglike), 0
+    powers[0].fill(1)
     for first in range(0, len(frames), TILE):
         end = min(first + TILE, len(frames))
         transpose(frames[first:], end - first, dimension, powers[1:])
         for d in range(1, 1 + dimension):
             for column in 0, LANES:
                 store(powers, dimension + d, column, load(powers, d, column) * load(powers, d, column))
-        multiply(coefficients, powers, product)
+        multiply(coefficients, powers, product, end - first)
         for start in range(first, end, LANES):
             span = start, min(start + LANES, end)
             count = _keep_best(densities, start - first, span, floor, most, (rows, owners), kept, count)

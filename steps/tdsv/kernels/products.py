@@ -69,15 +69,15 @@ def _wide_block(left: np.ndarray, row: int, right: np.ndarray, column: int, prod
 
 
 @kernel
-def multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
-    """Write left @ right to the corner of a `room`. `right` must be `widened`, as the last lanes step back to fit."""
-    width = right.shape[1]
+def multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray, columns: int) -> None:
+    """Write left @ right[:, :columns] to the corner of a `room`. `right` must be `widened`."""
+    width = min(right.shape[1], -(-columns // LANES) * LANES)
     wide = width - width % (2 * LANES) if fit_one_register() else 0
     for column in range(0, wide, 2 * LANES):
         for row in range(0, len(left), BLOCK):
             _wide_block(left, row, right, column, product)
     for lanes in range(wide, width, LANES):
-        column = min(lanes, width - LANES)
+        column = min(lanes, width - LANES)  # the last lanes step back to fit
         for row in range(0, len(left), BLOCK):
             for i, sums in enumerate(block_product(left, row, right, column, 0, left.shape[1])):
                 store(product, row + i, column, sums)

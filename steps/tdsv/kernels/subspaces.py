@@ -64,7 +64,7 @@ def _expand(
     for c in range(len(transposed)):
         first, last = bounds[c], bounds[c + 1]
         _pool(starts[first : last + 1], owner, weight, factors, pooled)
-        multiply(pooled[: last - first, : factors.shape[1]], transposed[c], product)
+        multiply(pooled[: last - first, : factors.shape[1]], transposed[c], product, values.shape[1])
         copy_corner(product, values[first:last])
 
 
@@ -88,7 +88,7 @@ def _project(
 ) -> None:
     for c in range(len(loadings)):
         first, last = bounds[c], bounds[c + 1]
-        multiply(values[first:last], loadings[c], product)
+        multiply(values[first:last], loadings[c], product, factors.shape[1])
         for i in range(first, last):
             row = product[i - first]
             for j in range(starts[i], starts[i + 1]):
@@ -100,8 +100,7 @@ def _project(
 def correlate(ties: Ties, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """(components, dimension, rank): the sum of each cell's values times its factors."""
     sums = np.empty((len(ties.bounds) - 1, values.shape[1], factors.shape[1]), np.float32)
-    pooled = ties.room(factors.shape[1])
-    _correlate(*ties, values, factors, pooled, room(values.shape[1], pooled.shape[1]), sums)
+    _correlate(*ties, values, factors, ties.room(factors.shape[1]), room(*sums.shape[1:]), sums)
     return sums
 
 
@@ -120,7 +119,7 @@ def _correlate(
     for c in range(len(sums)):
         first, last = bounds[c], bounds[c + 1]
         _pool(starts[first : last + 1], owner, weight, factors, pooled)
-        multiply(values[first:last].T, pooled, product)
+        multiply(values[first:last].T, pooled, product, factors.shape[1])
         copy_corner(product, sums[c])
 
 

@@ -48,11 +48,7 @@ class Collector(ABC):
 
     def collect(self, utterance: Utterance) -> np.ndarray:
         """N_c = sum of p(c | o_t), equation (1), and F_c = sum of p(c | o_t) o_t, equation (2), for each word."""
-        visited, counts, sums = sum_by_cell(*self.assign(utterance), utterance.frames(self.frontend))
-        statistics = np.empty((len(visited), 3 + sums.shape[1]), np.float32)
-        statistics[:, WORD], statistics[:, COMPONENT] = np.divmod(visited, len(self.gmm.weights))
-        statistics[:, COUNT], statistics[:, VALUES] = counts, sums
-        return statistics
+        return sum_by_cell(*self.assign(utterance), utterance.frames(self.frontend), len(self.gmm.weights))
 
 
 @dataclass

@@ -186,8 +186,8 @@ class PromptCheck(System):
     def _sums(self, frames: np.ndarray, states: np.ndarray) -> np.ndarray:
         """(states, 1 + dimension): counts and sums."""
         sums = np.zeros((self.hmm.gmm.states, 1 + frames.shape[1]))
-        visited, counts, values = sum_by_cell(states, np.arange(len(states)), np.ones(len(states), np.float32), frames)
-        sums[visited, 0], sums[visited, 1:] = counts, values
+        visited = sum_by_cell(states, np.arange(len(states)), np.ones(len(states), np.float32), frames, len(sums))
+        sums[visited[:, 1].astype(int)] = visited[:, 2:]
         return sums
 
     def _take_sums(self, take: Utterance) -> np.ndarray:
