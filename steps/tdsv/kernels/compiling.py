@@ -14,10 +14,10 @@ from tdsv.kernels import Kind, lowering
 
 OPTIONS: dict[str, Any] = {"fastmath": set(lowering.FAST_MATH), "error_model": "numpy"}
 OBJECT = types.voidptr
-NEW_FLOAT = types.ExternalFunction("PyFloat_FromDouble", OBJECT(types.float64))
-NEW_BOOL = types.ExternalFunction("PyBool_FromLong", OBJECT(types.long_))
-RELEASE_GIL = types.ExternalFunction("PyEval_SaveThread", OBJECT())
-TAKE_GIL = types.ExternalFunction("PyEval_RestoreThread", types.void(OBJECT))
+NEW_FLOAT: Any = types.ExternalFunction("PyFloat_FromDouble", OBJECT(types.float64))
+NEW_BOOL: Any = types.ExternalFunction("PyBool_FromLong", OBJECT(types.long_))
+RELEASE_GIL: Any = types.ExternalFunction("PyEval_SaveThread", OBJECT())
+TAKE_GIL: Any = types.ExternalFunction("PyEval_RestoreThread", types.void(OBJECT))
 
 # From numpy's C API: PyArrayObject's fields, and two of its flags. Any Python object starts as it does, up to TYPE.
 WORD, INT = ir.IntType(64), ir.IntType(32)
