@@ -57,7 +57,8 @@ def test_best_components(rng):
     densities = (np.log(shares) + loglikes).astype(np.float32, order="C")
     component, frame, weight, loglike = posteriors.best_components(densities, floor, most)
     np.add.at(found, (component, frame), weight)
-    assert_allclose(found, expected, rtol=1e-4)
+    untied = (np.diff(np.sort(densities, axis=0), axis=0)[-most:] > 0).all(axis=0)
+    assert_allclose(found[:, untied], expected[:, untied], rtol=1e-4)
     assert_allclose(loglike, loglikes.sum(), rtol=1e-6)
 
 

@@ -18,10 +18,11 @@ from tdsv.experiment.plan import plan_training, plan_with_model, preparation, se
 from tdsv.experiment.recipe import version_warning
 from tdsv.experiment.variants import share_outputs
 from tdsv.io.records import write_json
-from tdsv.parallel.children import call, end_with_parent
+from tdsv.parallel.children import call, collect_seldom, end_with_parent
 
 pid = int(sys.argv[1])
 end_with_parent(pid)
+collect_seldom()
 with plain_errors():
     arguments = parse_run_options(sys.argv[2], sys.argv[3:])
     with locking(arguments.exp, descriptor=9, pid=pid):

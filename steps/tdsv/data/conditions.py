@@ -37,7 +37,7 @@ def degraded(samples: np.ndarray, rate: int, condition: int) -> np.ndarray:
     return (audio * np.abs(samples).max()).astype(np.float32)
 
 
-def _colour(rng: np.random.Generator, hertz: np.ndarray, ripple: float) -> np.ndarray:
+def _colour(rng: "np.random.Generator", hertz: np.ndarray, ripple: float) -> np.ndarray:
     """A smooth random gain at each frequency, which varies by up to about `ripple` dB."""
     knots = rng.normal(0, ripple * rng.random(), 14)
     return 10 ** (np.interp(hertz / hertz[-1], np.linspace(0, 1, len(knots)) ** 1.6, knots) / 20)
@@ -47,7 +47,7 @@ def _band(hertz: np.ndarray, low: float, high: float) -> np.ndarray:
     return ((1 + (low / hertz) ** 4) * (1 + (hertz / high) ** 12)) ** -0.5
 
 
-def room_response(rng: np.random.Generator, rate: int) -> np.ndarray:
+def room_response(rng: "np.random.Generator", rate: int) -> np.ndarray:
     seconds = np.arange(int(TAIL_SECONDS * rate)) / rate
     response = rng.standard_normal(len(seconds)) * 1000 ** (-seconds / rng.uniform(0.1, 0.6)) * (seconds > 0.003)
     response *= rng.uniform(0.1, 0.7) / np.linalg.norm(response)
@@ -55,7 +55,7 @@ def room_response(rng: np.random.Generator, rate: int) -> np.ndarray:
     return response.astype(np.float32)
 
 
-def _noise(rng: np.random.Generator, own: np.random.Generator, hertz: np.ndarray, rate: int) -> np.ndarray:
+def _noise(rng: "np.random.Generator", own: "np.random.Generator", hertz: np.ndarray, rate: int) -> np.ndarray:
     """Hiss or rumble of any colour. Some has harmonics, as machines do, and some swells and fades."""
     gains = _colour(rng, hertz, 10) * (hertz + 100) ** -rng.uniform(-0.2, 1.2)
     harmonic, unsteady = rng.random(2) < (0.3, 0.35)

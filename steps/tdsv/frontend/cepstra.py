@@ -101,8 +101,8 @@ class Cepstra(FrontEnd):
         bank, length = _filterbank(self, rate), frames_like._length(rate)
         frames = max(0, 1 + (len(samples) - length) // bank.shift)
         samples = np.ascontiguousarray(samples, np.float32)
-        loudest = max(peak(samples), MIN_PEAK)
-        if not frames or not math.isfinite(loudest):
+        loudest = max(peak(samples), MIN_PEAK) if frames else math.nan
+        if not math.isfinite(loudest):
             return np.full((1 + self.bands, frames), np.nan, np.float32), math.nan
         overhang = (bank.length - length) // 2
         samples = (

@@ -6,7 +6,8 @@ Against numpy and scipy's FFT, this saves about half of stage 1.
 import numpy as np
 
 from tdsv.kernels import kernel
-from tdsv.kernels.lanes import LANES, Lanes, load, repeated, store
+from tdsv.kernels.lanes import LANES, Lanes, larger, load, repeated, store
+from tdsv.kernels.products import transpose
 
 Complex = tuple[Lanes, Lanes]
 PREEMPHASIS = np.float32(0.97)
@@ -28,13 +29,12 @@ def _peak(bits: np.ndarray) -> float:
 
 
 @kernel
-def _deal(samples: np.ndarray, gain: np.float32, phases: np.ndarray) -> None:
+def _deal(samples: np.ndarray, gain: np.float32, hops: np.ndarray, phases: np.ndarray) -> None:
     """Set phases[p, t] to sample t * shift + p. Overlapping frames then share one transposition."""
-    shift, columns = phases.shape
-    for t in range(columns):
-        hop = samples[t * shift : (t + 1) * shift]
-        for p in range(len(hop)):
-            phases[p, t] = hop[p] * gain
+    flat = hops.flat
+    for i in range(min(len(samples), hops.size)):
+        flat[i] = samples[i] * gain
+    transpose(hops, len(hops), len(phases), phases)
 
 
 @kernel
@@ -148,9 +148,10 @@ def band_powers(
     """
     bins, bands = filters.shape
     result, lower_bands = np.empty((1 + bands, frames), np.float32), np.empty(bins, np.int64)
-    phases = np.zeros((shift, LANES + len(window) // shift), np.float32)
+    hops = np.zeros((LANES + len(window) // shift, shift), np.float32)
+    phases = np.empty(hops.shape[::-1], np.float32)
     tile, sums = np.empty((2 * bins, LANES), np.float32), np.empty((1 + bands, LANES), np.float32)
-    _band_powers(samples, gain, window, roots, order, filters, lower_bands, phases, tile, sums, result)
+    _band_powers(samples, gain, window, roots, order, filters, lower_bands, hops, phases, tile, sums, result)
     return result
 
 
@@ -163,6 +164,7 @@ def _band_powers(
     order: np.ndarray,
     filters: np.ndarray,
     lower_bands: np.ndarray,
+    hops: np.ndarray,
     phases: np.ndarray,
     tile: np.ndarray,
     sums: np.ndarray,
@@ -171,15 +173,21 @@ def _band_powers(
     (bins, bands), frames, shift = filters.shape, result.shape[1], len(phases)
     _lower_bands(filters, lower_bands)
     for first in range(0, frames, LANES):
-        _deal(samples[first * shift :], gain, phases)
+        _deal(samples[first * shift :], gain, hops, phases)
         store(sums, 0, 0, _window(phases, window, tile))
         _fft(tile, roots, order)
-        for row in range(1, 1 + bands):
-            store(sums, row, 0, repeated(0))
-        for k in range(bins):
-            power = repeated(0.25) * _bin_power(tile, k, roots, order)
-            for band in lower_bands[k], lower_bands[k] + 1:
-                store(sums, 1 + band, 0, load(sums, 1 + band, 0) + repeated(filters[k, np.uint64(band)]) * power)
-        for lane in range(min(LANES, frames - first)):
-            for row in range(1 + bands):
-                result[row, np.uint64(first + lane)] = max(sums[row, lane], MIN_POWER)
+        band, lower, upper = 0, repeated(0), repeated(0)
+        for k in range(bins + 1):
+            while band < (lower_bands[k] if k < bins else bands):
+                store(sums, 1 + band, 0, lower)
+                band, lower, upper = band + 1, upper, repeated(0)
+            if k < bins:
+                power = repeated(0.25) * _bin_power(tile, k, roots, order)
+                lower += repeated(filters[k, np.uint64(band)]) * power
+                upper += repeated(filters[k, np.uint64(band + 1)]) * power
+        for row in range(1 + bands):
+            if first + LANES <= frames:
+                store(result, row, first, larger(repeated(MIN_POWER), load(sums, row, 0)))
+            else:
+                for lane in range(frames - first):
+                    result[row, np.uint64(first + lane)] = max(sums[row, lane], MIN_POWER)

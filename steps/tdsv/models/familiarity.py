@@ -156,7 +156,7 @@ def _delta(rows: np.ndarray) -> np.ndarray:
     return padded[4:] - padded[:-4]
 
 
-def _noisy(samples: np.ndarray, snr_db: tuple[float, float], rng: np.random.Generator) -> np.ndarray:
+def _noisy(samples: np.ndarray, snr_db: tuple[float, float], rng: "np.random.Generator") -> np.ndarray:
     return samples + rng.standard_normal(len(samples), np.float32) * samples.std() * 10 ** (-rng.uniform(*snr_db) / 20)
 
 
