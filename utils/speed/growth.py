@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from speed.bench import Bench
+from tdsv.core.workload import spread
 from tdsv.data.datadir import read_data_dir
 from tdsv.experiment.directory import Experiment
 
 SPEAKERS = 12, 120
-TRIALS_A_TEST = 4  # of the sparse lists
+TESTS_A_SPEAKER, TRIALS_A_TEST = 10, 4  # of the sparse lists; the speakers are the whole corpus's
 SHEET_ROWS, ROWS_A_SPEAKER, PHRASES = (10_000, 100_000), 100, 10
 
 
@@ -58,6 +59,7 @@ def sparse_list(bench: Bench, corpus: Callable[[int], Path]) -> Iterator[Growth]
             shutil.copytree(corpus(count if name == "eval" else SPEAKERS[0]) / name, root / name)
         rng = np.random.default_rng(0)
         models, tests = (sorted(set(side)) for side in zip(*_pairs(root / "eval/trials"), strict=True))
+        tests = spread(tests, TESTS_A_SPEAKER * count)
         lines = [f"{models[i]} {test}\n" for test in tests for i in rng.choice(len(models), TRIALS_A_TEST, False)]
         (root / "eval/trials").write_text("".join(lines))
         bench.recipe_run("--data", root, "--task", "passphrase", "--exp", exp, "--stop-stage", 6)
