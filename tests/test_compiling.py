@@ -91,6 +91,14 @@ def test_an_edit_to_a_helper_leaves_no_stale_machine_code(library):
     assert value_and_cache_hits(library) == ["3", "0"]
 
 
+@pytest.mark.parametrize("module", ["__init__", "compiling", "lowering", "caller"])
+def test_an_edit_to_the_kernel_or_to_how_it_is_compiled_is_noticed(library, module):
+    value_and_cache_hits(library)
+    with open(library / f"tdsv/kernels/{module}.py", "a") as source:
+        source.write("\n# changed\n")
+    assert value_and_cache_hits(library) == ["2", "0"]
+
+
 def test_a_damaged_cache_is_made_again(library):
     value_and_cache_hits(library)
     (path,) = library.glob("cache/*")

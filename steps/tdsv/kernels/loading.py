@@ -19,6 +19,7 @@ import numpy as np
 from tdsv.kernels import Kind
 
 PACKAGE = Path(__file__).parent
+IMPORT = re.compile(r"from tdsv\.kernels(\.\w+| import \([^)]*| import .*)")
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 LOCK = threading.Lock()  # LLVM serves one thread at a time
 
@@ -73,7 +74,7 @@ def _source(file: str | Path) -> str:
 def _shared_facts() -> str:
     """All that any kernel's code depends on, besides its own file. The user is among it, as a folder may be shared."""
     text = "".join(path.read_text("utf-8") for path in PACKAGE.glob("*.py"))
-    imported = {"__init__", *re.findall(r"tdsv\.kernels(?:\.| import )(\w+)", text)}
+    imported = {"__init__", *re.findall(r"\w+", " ".join(IMPORT.findall(text)))}
     sources = [_source(path) for path in sorted(PACKAGE.glob("*.py")) if path.stem in imported]
     numba = find_spec("numba")  # asking for its version would import it
     assert numba and numba.origin
