@@ -6,7 +6,6 @@ Against numpy, this saves about a third of stage 1 with PLP.
 import numpy as np
 
 from tdsv.kernels import kernel
-from tdsv.kernels.lanes import LANES, load, repeated, store
 from tdsv.kernels.products import transpose
 from tdsv.kernels.scalars import exp, log
 
@@ -76,39 +75,40 @@ def _by_frame(cepstra: np.ndarray, lifter: np.ndarray, energy: np.ndarray, level
     transpose(cepstra, size, frames, raw)
 
 
+@kernel
+def _subtract_product(total: np.ndarray, scale: np.float32, a: np.ndarray, b: np.ndarray) -> None:
+    for t in range(len(total)):
+        total[t] -= scale * a[t] * b[t]
+
+
 def all_pole_cepstra(lags: np.ndarray) -> np.ndarray:
     """Cepstra of the all-pole models with these autocorrelations: (1 + order, frames) both. Row 0 means nothing."""
-    size, frames = lags.shape
-    wide, poles, cepstra = np.empty((3, size, -(-frames // LANES) * LANES), np.float32)
-    wide[:, :frames], wide[:, frames:] = lags, lags[:, -1:]
-    _all_pole_cepstra(wide, poles, cepstra)
-    return cepstra[:, :frames].copy()
+    _all_pole_cepstra(lags, -lags, lags[0].copy(), cepstra := np.zeros(lags.shape, np.float32))
+    return cepstra
 
 
 @kernel
-def _all_pole_cepstra(lags: np.ndarray, poles: np.ndarray, cepstra: np.ndarray) -> None:
-    """Row i of `poles` becomes the coefficient of z^-i in the inverse filter, and lags[0] the prediction's error."""
-    (size, frames), error, one = lags.shape, lags[0], np.float32(1)
+def _all_pole_cepstra(lags: np.ndarray, poles: np.ndarray, error: np.ndarray, cepstra: np.ndarray) -> None:
+    """Row i of `poles` becomes the coefficient of z^-i in the inverse filter."""
+    size, frames = lags.shape
+    one = np.float32(1)
     for i in range(1, size):  # Levinson and Durbin's recursion
-        for t in range(0, frames, LANES):
-            total = repeated(0) - load(lags, i, t)
-            for j in range(1, i):
-                total -= load(poles, j, t) * load(lags, i - j, t)
-            store(poles, i, t, total)
-        reflections = poles[i]
+        reflection = poles[i]
+        for j in range(1, i):
+            _subtract_product(reflection, one, poles[j], lags[i - j])
         for t in range(frames):
-            reflections[t] /= error[t]
-            error[t] *= max(one - reflections[t] * reflections[t], np.float32(1e-5))
-        for t in range(0, frames, LANES):
-            reflection = load(poles, i, t)
-            for j in range(1, i // 2 + 1):
-                early, late = load(poles, j, t), load(poles, i - j, t)
-                store(poles, j, t, early + reflection * late)
-                store(poles, i - j, t, late + reflection * early)
-    cepstra[0].fill(0)
+            reflection[t] /= error[t]
+            error[t] *= max(one - reflection[t] * reflection[t], np.float32(1e-5))
+        for j in range(1, (i + 1) // 2):
+            early, late = poles[j], poles[i - j]
+            for t in range(frames):
+                early[t], late[t] = early[t] + reflection[t] * late[t], late[t] + reflection[t] * early[t]
+        if i % 2 == 0:
+            middle = poles[i // 2]
+            for t in range(frames):
+                middle[t] *= one + reflection[t]
     for i in range(1, size):
-        for t in range(0, frames, LANES):
-            total = repeated(0)
-            for j in range(1, i):
-                total += repeated(np.float32(j)) * load(cepstra, j, t) * load(poles, i - j, t)
-            store(cepstra, i, t, repeated(-1 / i) * total - load(poles, i, t))
+        for t in range(frames):
+            cepstra[i, t] = -poles[i, t]
+        for j in range(1, i):
+            _subtract_product(cepstra[i], np.float32(j / i), cepstra[j], poles[i - j])
