@@ -142,6 +142,8 @@ def test_relative_paths_start_where_the_user_stands(recipe, corpus, tmp_path):
 def test_a_read_only_recipe_works(own_recipe, corpus, tmp_path, generated):
     options = [] if generated else ["--data", corpus("digits"), *PAPER, "--stop-stage", 1]
     heeding_modes = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    for cached in list(own_recipe.root.rglob("_peak-*.kernel")):  # so that one kernel must be cached elsewhere
+        cached.unlink()
     subprocess.run(["chmod", "-R", "a-w", own_recipe.root], check=True)
     try:
         if subprocess.run([*heeding_modes, "test", "!", "-w", own_recipe.root]).returncode:

@@ -98,7 +98,7 @@ def test_the_command_enrols_accepts_and_rejects_without_kaldiio(case, task, tmp_
         *(["--prompt", it.prompt.replace(" ", "-")] if it.prompt else []),
     ]
     accepted, rejected = command(*verify, without=("kaldiio",)), command(*verify, "--threshold", 1000)
-    assert command(*verify, without=("numba", "scipy")).stdout == accepted.stdout  # now that the kernels are cached
+    assert command(*verify, without=("numba.core", "scipy")).stdout == accepted.stdout  # the kernels are cached
     decision = json.loads(accepted.stdout)
     assert list(decision) == [
         *("accepted", "score", "threshold", "voice", "text", "class", "reason"),
