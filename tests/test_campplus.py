@@ -1,12 +1,15 @@
 """CAM++ in 8-bit integers, against the network that it was made from."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from llvmlite.binding import get_host_cpu_features
 
 from encoders import write_encoder
 from tdsv.frontend.campplus import _rounded
@@ -58,6 +61,15 @@ def test_a_saved_network_repeats_to_the_byte_and_is_not_rounded_again(tiny, tmp_
         twin.save(tmp_path / "other.zip")
         assert (tmp_path / "one.zip").read_bytes() == (tmp_path / "other.zip").read_bytes()
         assert error([network, Network(str(tmp_path / "one.zip"), int8=True)], 200) == [0, 0]
+
+
+@pytest.mark.skipif(not get_host_cpu_features().get("avx2"), reason="runs code for AVX2")
+def test_the_filterbank_is_the_same_to_the_bit_when_compiled_for_another_processor(tmp_path):
+    np.save(tmp_path / "samples.npy", samples := speech())
+    code = "from tdsv.frontend.encoder import fbank, np; np.save('fbank', fbank(np.load('samples.npy'), 8000, 99))"
+    other = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | other, check=True)
+    assert np.array_equal(np.load(tmp_path / "fbank.npy"), fbank(samples, 8000, 99))
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)

@@ -17,7 +17,6 @@ from tdsv.core.workload import spread
 from tdsv.experiment import paths
 from tdsv.experiment.directory import Experiment
 from tdsv.frontend.encoder import VOICE
-from tdsv.io.archives import Archive
 from tdsv.io.tables import write_tables
 from tdsv.models.repeats import unit
 
@@ -60,9 +59,9 @@ def _files(exp: Experiment, name: str) -> dict[str, str]:
 
 
 def _same_voices(bench: Bench, exp: Experiment) -> str:
-    theirs, own = Archive(bench.folder / "eval.embeddings.scp"), exp.archive(paths.features("eval", "encoder"), 1)
-    pairs = unit(np.array([(theirs[key], own[key][VOICE].sum(axis=0)) for key in theirs]))
-    cosine = np.median(np.vecdot(pairs[:, 0], pairs[:, 1]))
+    theirs, own = np.load(bench.folder / "eval.embeddings.npz"), exp.archive(paths.features("eval", "encoder"), 1)
+    pairs = unit(theirs["vectors"]), unit(np.array([own[key][VOICE].sum(axis=0) for key in theirs["keys"]]))
+    cosine = np.median(np.vecdot(*pairs))
     count = sum(len(_files(exp, name)) for name in SETS)
     return require(cosine > MIN_COSINE, f"{count:,} files; the embeddings' median cosine is {cosine:.2f}")
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import kaldiio
 import numpy as np
 import sherpa_onnx
 import soundfile
@@ -31,4 +30,4 @@ if __name__ == "__main__":
     encoder, scp, out = sys.argv[1:]
     embed, lines = embedder(Path(encoder)), Path(scp).read_text("utf-8").splitlines()
     vectors = {key: embed(file) for key, file in (line.split(maxsplit=1) for line in lines)}
-    kaldiio.save_ark(str(Path(out).resolve()), vectors, scp=f"{out}.scp")
+    np.savez(out, keys=list(vectors), vectors=list(vectors.values()))

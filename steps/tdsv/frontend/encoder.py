@@ -90,7 +90,8 @@ def _rows(net: Network, blocks: np.ndarray) -> np.ndarray:
 
 @cache
 def _filterbank(rate: int) -> Filterbank:
-    return Filterbank(rate, rate // 40, BANDS, mel=True, low_hz=20, high_hz=rate / 2, cepstra=0)
+    """Rounding to 8 bits would magnify any difference between processors."""
+    return Filterbank(rate, rate // 40, BANDS, mel=True, low_hz=20, high_hz=rate / 2, cepstra=0, ordered=True)
 
 
 @cache

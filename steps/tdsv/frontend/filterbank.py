@@ -24,6 +24,7 @@ class Filterbank:
     low_hz: float
     high_hz: float
     cepstra: int
+    ordered: bool = False  # sums in one order on every processor
 
     def __post_init__(self) -> None:
         if not self.low_hz < self.high_hz <= self.rate / 2:
@@ -44,7 +45,7 @@ class Filterbank:
 
     def powers(self, samples: np.ndarray, gain: float, frames: int) -> np.ndarray:
         """Each frame's energy (row 0) and its power in each band: (1 + bands, frames)."""
-        return band_powers(samples, np.float32(gain), frames, self.shift, *self._fft_tables, self.filters)
+        return band_powers(samples, np.float32(gain), frames, self.shift, *self._fft_tables, self.filters, self.ordered)
 
     @cached_property
     def _fft_tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -21,9 +21,9 @@ Entry = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.py_object)
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], ordered: bool = False) -> None:
         update_wrapper(self, function)
-        self._function, self._versions = function, dict[tuple[Kind, ...], Any]()
+        self._function, self._ordered, self._versions = function, ordered, dict[tuple[Kind, ...], Any]()
         self._latest: Callable[[tuple[Any, ...]], float | bool] = lambda _: False
 
     def __call__(self, *arguments: Any) -> float:
@@ -34,11 +34,16 @@ class _Kernel:
             raise RuntimeError(f"the kernel {self._function.__name__} failed")
         return result
 
+    @cached_property
+    def ordered(self) -> "_Kernel":
+        """The same kernel, without reordering its sums to suit the processor. Its `lanes` then agree to the bit."""
+        return _Kernel(self._function, ordered=True)
+
     def _version(self, arguments: tuple[Any, ...]) -> Callable[[tuple[Any, ...]], float | bool]:
         if (kinds := tuple(map(_kind, arguments))) not in self._versions:
             from tdsv.kernels.loading import entry_address
 
-            self._versions[kinds] = Entry(entry_address(self._function, kinds))
+            self._versions[kinds] = Entry(entry_address(self._function, kinds, self._ordered))
         examples = tuple(np.empty_like(one, shape=0) if isinstance(one, np.ndarray) else one for one in arguments)
         return partial(self._versions[kinds], examples)
 

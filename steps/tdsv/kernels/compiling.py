@@ -32,7 +32,7 @@ def callee_type(function: Callable[..., Any]) -> Any:
 
 
 def machine_code(
-    function: Callable[..., Any], kinds: tuple[Kind, ...], name: str, target: Any
+    function: Callable[..., Any], kinds: tuple[Kind, ...], ordered: bool, name: str, target: Any
 ) -> tuple[list[str], bytes]:
     """The symbols that it needs from outside, and an object file that defines only `name`, an `Entry`."""
     compiled, own = _dispatcher(function), types.Tuple([_numba_type(kind) for kind in kinds])
@@ -51,7 +51,8 @@ def machine_code(
         TAKE_GIL(thread)
         return NEW_BOOL(True) if raised else NEW_FLOAT(result)
 
-    module = llvm.parse_assembly(entry.inspect_llvm())
+    code = entry.inspect_llvm()
+    module = llvm.parse_assembly(code.replace(" reassoc ", " ") if ordered else code)
     for value in *module.functions, *module.global_variables:
         if value.name == entry.native_name:
             value.name = name

@@ -24,15 +24,15 @@ CHECKSUM_BYTES = hashlib.sha256().digest_size
 LOCK = threading.Lock()  # LLVM serves one thread at a time
 
 
-def entry_address(function: Callable[..., Any], kinds: tuple[Kind, ...]) -> int:
+def entry_address(function: Callable[..., Any], kinds: tuple[Kind, ...], ordered: bool) -> int:
     """Where the function's machine code for such arguments starts. It is compiled unless the cache has it."""
-    facts = _shared_facts(), _source(function.__code__.co_filename), function.__qualname__, kinds
+    facts = _shared_facts(), _source(function.__code__.co_filename), function.__qualname__, kinds, ordered
     name = f"{function.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:24]}"
     with LOCK:
         if not (content := _read(name)):
             from tdsv.kernels.compiling import machine_code
 
-            needed, code = machine_code(function, kinds, name, _target())
+            needed, code = machine_code(function, kinds, ordered, name, _target())
             _write(name, content := f"{' '.join(needed)}\n".encode() + code)
         line, _, code = content.partition(b"\n")
         if not all(hasattr(ctypes.pythonapi, symbol) for symbol in line.decode().split()):

@@ -89,8 +89,7 @@ def _reaching(context: Any, builder: Any, values: Any, limits: Any) -> Any:
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    """Never reordered, so that processors agree to the bit. The encoder's rounding would magnify any difference."""
-    return lambda context, builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+    return lambda context, builder, a, b: getattr(builder, name)(a, b, flags=FAST_MATH)
 
 
 _define(lanes.load, LANES(SOURCE, INDEX, INDEX), _load)

@@ -140,6 +140,7 @@ def band_powers(
     roots: np.ndarray,
     order: np.ndarray,
     filters: np.ndarray,
+    ordered: bool = False,
 ) -> np.ndarray:
     """Each frame's energy (row 0) and its power in each band, floored: (1 + bands, frames).
 
@@ -151,7 +152,8 @@ def band_powers(
     hops = np.zeros((LANES + len(window) // shift, shift), np.float32)
     phases = np.empty(hops.shape[::-1], np.float32)
     tile, sums = np.empty((2 * bins, LANES), np.float32), np.empty((1 + bands, LANES), np.float32)
-    _band_powers(samples, gain, window, roots, order, filters, lower_bands, hops, phases, tile, sums, result)
+    compute = _band_powers.ordered if ordered else _band_powers
+    compute(samples, gain, window, roots, order, filters, lower_bands, hops, phases, tile, sums, result)
     return result
 
 
