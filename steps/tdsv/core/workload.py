@@ -1,6 +1,5 @@
 """Work divided into blocks. The data alone decides the blocks, so no result depends on the number of jobs."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial, reduce
@@ -14,18 +13,6 @@ R = TypeVar("R")
 
 MapJobs = Callable[[Callable[[Iterable[Any]], Any], Sequence[Any]], Iterable[Any]]
 """Calls the function on each of n shards, of which the k-th is blocks[k::n], and gives the n results."""
-
-THREADS = "TDSV_THREADS"  # an environment variable, which a step sets for itself and its jobs on this machine
-
-
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """For matrix work that is too short for a job, while the cores of a step's other jobs are idle."""
-    if (threads := int(os.environ.get(THREADS, 1))) <= 1:
-        return list(map(function, items))
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
 
 
 def in_process(function: Callable[[Iterable[T]], R], blocks: Sequence[T]) -> list[R]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from tdsv.backends.error_rates import Measurements
 from tdsv.config.settings import Settings
+from tdsv.core.threads import THREADS
 from tdsv.core.trials import Trials
-from tdsv.core.workload import THREADS, MapJobs, Workload, in_process
+from tdsv.core.workload import MapJobs, Workload, in_process
 from tdsv.data.sets import DataSet, read_set, read_trials
 from tdsv.errors import TdsvError
 from tdsv.experiment import paths

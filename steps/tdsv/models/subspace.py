@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tdsv.core.workload import Accumulator, in_threads
+from tdsv.core.threads import in_threads
+from tdsv.core.workload import Accumulator
 from tdsv.kernels.cholesky import factor_plus_identity, second_moments
 from tdsv.kernels.subspaces import Ties, correlate
 
