@@ -46,9 +46,10 @@ def test_no_module_imports_from_a_layer_above():
 
 
 def test_the_mathematics_touches_no_files_and_starts_no_processes():
-    """Two modules are exempt: one looks after the kernels' cache, and one opens the encoder."""
+    """Exempt are the modules that start threads, look after the kernels' cache and open the encoder."""
+    exempt = "core/threads.py", "kernels/loading.py", "frontend/network.py"
     for module, tree in MODULES.items():
-        if 0 < level(module) <= MATHEMATICS and module not in ("kernels/loading.py", "frontend/network.py"):
+        if 0 < level(module) <= MATHEMATICS and module not in exempt:
             assert not {name[0] for name in imports(tree)} & FILES_AND_PROCESSES, module
             assert not {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)} & FILE_CALLS
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from sampled import random_cases, seeded
+from tdsv.core.threads import THREADS, in_threads
 from tdsv.core.trial_blocks import MAX_MODELS, MAX_TESTS, MIN_DENSITY, trial_blocks
-from tdsv.core.workload import THREADS, Workload, batches, in_threads, spread
+from tdsv.core.workload import Workload, batches, spread
 
 
 def checked_tiles(model, test, wanted, group, by_tests=False):

@@ -6,7 +6,8 @@ import numpy as np
 
 from tdsv.backends.base import FOLDS, Backend, Pairs, PairsOfWord
 from tdsv.backends.logistic import balanced, fit_binary
-from tdsv.core.workload import Accumulator, in_threads, sum_over
+from tdsv.core.threads import in_threads
+from tdsv.core.workload import Accumulator, sum_over
 from tdsv.errors import TdsvError
 from tdsv.kernels.vectors import jdb_side
 from tdsv.parts import learned, setting

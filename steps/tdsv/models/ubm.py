@@ -8,8 +8,9 @@ from operator import iadd
 
 import numpy as np
 
+from tdsv.core.threads import in_threads
 from tdsv.core.utterance import MAIN, TrainingData, Utterance
-from tdsv.core.workload import grouped, in_threads, spread
+from tdsv.core.workload import grouped, spread
 from tdsv.models.gmm import Gmm, Moments
 from tdsv.parts import learned, setting
 
