@@ -30,11 +30,6 @@ def root_cepstra(raw: np.ndarray, voiced: np.ndarray, bands: int, root: int) -> 
 
     A root does not turn the channel into an offset, so each band is first divided by its mean over speech.
     """
-    count, power = raw.shape[1], np.float32(1 / root)
-    # The envelopes are shapes * gains, with a row a band. Each factor's root is cheaper than that of the product.
-    logs = (cosines(count, bands).T / lifter(count))[:, 1:] @ raw.T[1:]
-    logs -= logs.max(axis=0)
-    shapes = np.exp(logs)
-    gains = np.exp(raw[:, 0] - raw[:, 0].max()) / shapes.sum(axis=0)
-    means = shapes @ (gains * voiced) / np.float32(np.count_nonzero(voiced)) + np.finfo(np.float32).tiny
-    return np.exp(logs * power).T @ (cosines(count, bands) / means**power).T * (gains**power)[:, None]
+    powers = envelopes(raw, bands)
+    relative = powers / (powers[voiced].mean(axis=0) + np.finfo(np.float32).tiny)
+    return relative ** np.float32(1 / root) @ cosines(raw.shape[1], bands).T
