@@ -2,7 +2,7 @@
 """Stage 8: s-norm, against cohorts of train's models and tests.
 
 Reads   raw_scores/, factors/
-Writes  scores/<score>/<set>.scp  laid out as the raw scores are; the ark of scores that stay raw is a hard link
+Writes  scores/<score>/<set>.scp  laid out as the raw scores are; those that stay raw point into the same ark
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ with step(__doc__, "norm") as exp:
     if cohorts:
         note_fallbacks(exp)
     elif wanted:
-        print("  nothing to normalise: the scores are copied")
+        print("  nothing to normalise: the scores stay raw")
 
     for system, name in wanted:
         part = trial_view(exp, name)

@@ -77,8 +77,12 @@ def write_encoder(path, kind="tdnn", seed=0, bands=80, gate="Sigmoid", **metadat
     if kind == "bypass":
         pooled, width = [*pooled, mean(layer("Transpose", "x", perm=[0, 2, 1]))], width + bands
     output = layer("Gemm", layer("Concat", *pooled, axis=1), random(DIMENSION, width), transB=1)
-    if kind == "resnet":
-        output = layer("Div", output, layer("ReduceL2", output, axes=[1]))
+    if kind == "resnet":  # under an If, as exporters write some layers
+        node = helper.make_node("Div", [output, layer("ReduceL2", output, axes=[1])], ["unit"])
+        branch = helper.make_graph(
+            [node], "branch", [], [helper.make_tensor_value_info("unit", TensorProto.FLOAT, None)]
+        )
+        output = layer("If", np.array(True), then_branch=branch, else_branch=branch)
 
     start = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["N", "T", bands])
     end = helper.make_tensor_value_info(output, TensorProto.FLOAT, ["N", DIMENSION])

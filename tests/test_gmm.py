@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sampled import draw, loglikes_of, posteriors_of, random_cases, random_gmm, utterance_of, weighted_log_densities
 from tdsv.core.utterance import TrainingData
+from tdsv.errors import TdsvError
 from tdsv.models.gmm import CHUNK, Gmm
 from tdsv.models.ubm import BLOCK, MIN_FRAMES, Ubm
 
@@ -127,3 +128,9 @@ def test_an_out_of_domain_ubm_adapts_to_train_component_by_component():
     assert_allclose(ubm.gmm().means - ubm.ood.means, 1, atol=0.12)
     assert_array_equal(ubm.gmm().variances, ubm.ood.variances)
     assert_array_equal(ubm.gmm().weights, ubm.ood.weights)
+
+
+@pytest.mark.parametrize("columns", [12, 60])
+def test_frames_of_another_width_are_refused(columns):
+    with pytest.raises(TdsvError, match=f"{columns} columns do not fit a mixture of dimension 16"):
+        Gmm.flat(16).posteriors(np.zeros((40, columns), np.float32), 0.01)

@@ -21,6 +21,7 @@ from recipes import (
     table,
     takes_minutes,
 )
+from tdsv.inference.model import Model
 from tdsv.io.archives import Archive
 
 PAPER_SYSTEMS = {
@@ -72,7 +73,8 @@ def test_what_is_not_stored_gives_the_scores_of_what_is(recipe, default_run):
     assert not [*lean.exp.glob("stats/*/*.scp"), *lean.exp.glob("factors/warp/dev.*")]
     run = lean.clone()
     stores = sets(*(f"{part}.store=true" for part in ("statistics.fine", "systems.warp", "systems.z-fine")))
-    recipe(*run.command, *stores, "--stop-stage", 9)
+    recipe(*run.command, *stores)
+    assert Model(run.exp / "model").files.fingerprint == Model(lean.exp / "model").files.fingerprint
     assert all(
         len(Archive(run.exp / folder / "eval.scp")) for folder in ("stats/fine", "factors/warp", "factors/z-fine")
     )
@@ -82,7 +84,8 @@ def test_what_is_not_stored_gives_the_scores_of_what_is(recipe, default_run):
 def test_scores_that_stay_raw_are_stored_once(default_run):
     exp = default_run("digits").exp
     for score, shared in ("quality-masking", True), ("z-mel", False):
-        assert (exp / f"raw_scores/{score}/eval.ark").samefile(exp / f"scores/{score}/eval.ark") == shared
+        assert (f"raw_scores/{score}/eval.ark" in (exp / f"scores/{score}/eval.scp").read_text()) == shared
+        assert (exp / f"scores/{score}/eval.ark").exists() != shared
 
 
 @takes_minutes

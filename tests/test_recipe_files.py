@@ -67,14 +67,6 @@ def test_files_supplied_after_a_kill_are_the_users(recipe, run, tmp_path):
     assert (exp / "feats/dev/feats.1.ark").read_text() == "mine"
 
 
-def test_a_link_that_a_killed_run_made_to_an_old_file_is_the_runs(tmp_path):
-    (tmp_path / "raw.ark").write_text("scores")
-    os.utime(tmp_path / "raw.ark", (0, 0))
-    with Ledger(tmp_path, ".").writing({"8:copy.ark": ["copy.ark"]}):
-        os.link(tmp_path / "raw.ark", tmp_path / "copy.ark")
-        assert Ledger(tmp_path, ".").state("copy.ark") == "ours"  # as the next run would find it
-
-
 def test_a_linked_folder_is_written_to_only_while_it_is_this_runs_alone(recipe, run, tmp_path):
     disk, borrower, copy = tmp_path / "large disk", tmp_path / "borrower", tmp_path / "copy"
     shutil.move(run.exp / "feats", disk)

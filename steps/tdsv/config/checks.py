@@ -13,6 +13,7 @@ from tdsv.config.loading import SECTIONS
 from tdsv.config.settings import Settings
 from tdsv.errors import TdsvError, nearest
 from tdsv.frontend.cepstra import Cepstra
+from tdsv.frontend.encoder import Encoder
 from tdsv.models.statistics import TiedStatistics, UbmStatistics
 from tdsv.models.tied_mixture import TiedMixture
 from tdsv.models.whitened import WhitenedStatistics
@@ -54,6 +55,8 @@ def _parts(settings: Settings) -> Iterator[tuple[str, Any]]:
 def _check_parts(settings: Settings, with_ood: bool) -> None:
     if not isinstance(settings.frontends[settings.vad.frontend], Cepstra):
         raise TdsvError("setting vad.frontend: must name a front end that gives cepstra")
+    if len({part.int8 for part in settings.frontends.values() if isinstance(part, Encoder)}) > 1:
+        raise TdsvError("setting frontends: a model holds one encoder, so give each front end the same int8")
     if settings.task == "passphrase" and settings.alignments:
         raise TdsvError("setting alignments: pass-phrases have no transcript to align with; remove it")
     if settings.task == "digits" and settings.protocol.crop:

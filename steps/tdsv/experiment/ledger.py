@@ -129,9 +129,8 @@ class Ledger:
         """After a run was killed, a user may have put files under its names. Their times tell them from the run's."""
         if not (self.root / HEARTBEAT).exists():
             return True
-        began, own, ended = (os.lstat(self.root / file) for file in (paths.LEDGER, name, HEARTBEAT))
-        times = own.st_mtime, *[own.st_ctime] * (own.st_nlink > 1)  # making a hard link sets only the second
-        return any(began.st_mtime - MARGIN_SECONDS <= time <= ended.st_mtime + MARGIN_SECONDS for time in times)
+        began, written, ended = (os.lstat(self.root / file).st_mtime for file in (paths.LEDGER, name, HEARTBEAT))
+        return began - MARGIN_SECONDS <= written <= ended + MARGIN_SECONDS
 
     def _written(self, name: str) -> list[int] | None:
         """The part of the signature that changes when the file is written, but not when a link to it is made."""

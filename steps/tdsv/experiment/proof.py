@@ -19,6 +19,7 @@ from tdsv.io.audio import read_audio
 
 MODELS, TESTS = 3, 2  # of each model's genuine trials, and as many of its others
 TOLERANCE = 0.02
+INT8_TOLERANCE = 0.3  # of fusions, since an 8-bit encoder magnifies the differences between a cluster's processors
 
 
 def disagreement(exp: Experiment, folder: Path) -> str:
@@ -55,12 +56,14 @@ def _compare(exp: Experiment, folder: Path, chosen: Sequence[Enrolment]) -> str:
     ]
     prints = model.enroll(enrolments, [dev_folds(exp)[data.speaker_of(item.key)] for item in chosen])
     stored = {name: part.read(paths.scores("dev", name), 8) for name in model.settings.empty_scores(0)}
+    rounded = any(getattr(frontend, "int8", False) for frontend in model.settings.frontends.values())
+    tolerances = dict.fromkeys(model.settings.new_fusions() if rounded else (), INT8_TOLERANCE)
     for (key, own), voiceprint in zip(rows.items(), prints, strict=True):
         tests = [fresh[trials.tests[trials.test[row]]] for row in own]
         scores = model.score([voiceprint], tests, np.zeros(len(own), int), np.arange(len(own))) if own else {}
         for name, values in scores.items():
             gaps = np.abs(values - stored[name][own])
-            if not (gaps <= TOLERANCE * (1 + np.abs(values) / 10)).all():
+            if not (gaps <= tolerances.get(name, TOLERANCE) * (1 + np.abs(values) / 10)).all():
                 return (
                     f"from audio alone, {name} differs from this run's by {gaps.max():.3g} for {key}; "
                     "a swapped step or supplied file does what the library cannot repeat"

@@ -7,7 +7,7 @@ import numpy as np
 from tdsv.backends.fusion import reject
 from tdsv.experiment.directory import Experiment
 from tdsv.experiment.sets import view
-from tdsv.io.files import link_if_same
+from tdsv.io.files import written_whole
 from tdsv.io.scores import ScoreFiles
 
 
@@ -40,13 +40,16 @@ class TrialView:
     def write(self, scp: str, scores: np.ndarray, source: str = "") -> None:
         """Write the scores, once unusable trials have been rejected in them.
 
-        If `source` holds the same scores, the two share one ark. A user's is left apart, since Kaldi writes in place.
+        If the run's own `source` holds the same scores, the scp points into its ark, and no second one is written.
         """
         reject(scores, ~self.usable)
-        if self.exp.wants(scp):
+        if not self.exp.wants(scp):
+            return
+        if source and self.exp.ledger.state(source) == "ours" and np.array_equal(scores, self.read(source, stage=7)):
+            with written_whole(self.exp.root / scp, "wb") as stream:
+                stream.write((self.exp.root / source).read_bytes())
+        else:
             self.files.write(self.exp.root / scp, scores)
-            if source and self.exp.ledger.state(ark := f"{source.removesuffix('.scp')}.ark") == "ours":
-                link_if_same(self.exp.root / ark, (self.exp.root / scp).with_suffix(".ark"))
 
 
 trial_view = cache(TrialView)

@@ -56,7 +56,7 @@ class Bytes(NamedTuple):
 
 def with_int8(network: Any) -> Any:
     """The quick form of a network that gives (1, frames, channels), or the network itself if it is no CAM++."""
-    with suppress(Exception):  # another design may fail anywhere, in onnxruntime too
+    with suppress(LookupError, ValueError, StopIteration):  # its layers do not come in this order
         convs, norms = _layers(network.graph)
         sums = {name: node.output[0] for node in network.graph.node if node.op_type == "Add" for name in node.input}
         outputs, probe = {conv.output for conv in convs if conv.weights.ndim == 4}, _probe()

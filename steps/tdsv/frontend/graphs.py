@@ -1,6 +1,6 @@
 """Building ONNX graphs, and cutting a speaker network in two where it pools its frames into one embedding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,12 +74,12 @@ def _cuts(nodes: Sequence[Any], source: str, output: str) -> list[str]:
     """The last tensors through which every path from `source` to `output` runs, latest first, and then `source`."""
     varying = {source}
     for node in nodes:
-        if varying.intersection(node.input):
+        if varying.intersection(_inputs(node)):
             varying.update(node.output)
     cuts, waiting = list[str](), {output}
     for node in reversed(nodes):
         if waiting.intersection(node.output):
-            waiting = waiting.difference(node.output) | varying.intersection(node.input)
+            waiting = waiting.difference(node.output) | varying.intersection(_inputs(node))
             if len(waiting) == 1 and source not in waiting:
                 cuts.extend(waiting)
     return [*cuts[:MAX_CUTS], source]
@@ -91,12 +91,19 @@ def _part(network: Any, nodes: Sequence[Any], source: str, output: str) -> Any:
     for node in reversed(nodes):
         if needed.intersection(node.output) - {source}:
             kept.append(node)
-            needed.update(node.input)
+            needed.update(_inputs(node))
     weights = [tensor for tensor in network.graph.initializer if tensor.name in needed]
     versions = {"ir_version": network.ir_version, "opset_imports": network.opset_import}
-    return _model(kept[::-1], weights, source, output, **versions)
+    return _model(kept[::-1], weights, source, output, functions=network.functions, **versions)
 
 
-def _model(nodes: list[Any], weights: list[Any], source: str, output: str, **versions: Any) -> Any:
+def _inputs(node: Any) -> Iterator[str]:
+    """The branches of an If, and the body of a Loop, read tensors too."""
+    yield from node.input
+    for inner in (inner for attribute in node.attribute for inner in attribute.g.node):
+        yield from _inputs(inner)
+
+
+def _model(nodes: list[Any], weights: list[Any], source: str, output: str, **options: Any) -> Any:
     start, end = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in (source, output))
-    return helper.make_model(helper.make_graph(nodes, output, [start], [end], weights), **versions)
+    return helper.make_model(helper.make_graph(nodes, output, [start], [end], weights), **options)

@@ -92,6 +92,8 @@ class ModelFiles:
         """The settings and arrays that a speaker file depends on, in a form that is the same in every version."""
         whole = with_encoder_file(self.settings.complete_tree(), file=ENCODER)
         tree = {name: value for name, value in whole.items() if name not in (*ADJUSTABLE, "fusions")}
+        for section in "statistics", "systems":  # what a run stores changes no score
+            tree[section] = {name: part | {"store": None} for name, part in tree[section].items()}
         files = [name for name in self._checksums if name.endswith(".npz") and name not in (FUSIONS, EXTRAS)]
         return [
             tree,

@@ -123,7 +123,7 @@ class ArchiveWriter:
         self._stack.__exit__(*failure)
 
     def write(self, key: str, array: np.ndarray) -> None:
-        """Add a matrix or vector as float32, or a vector of integers as int32."""
+        """Add a matrix or vector as float32, or in two bytes if that is exact; or a vector of integers as int32."""
         if key.split() != [key] or key in self._keys:
             raise TdsvError(f"{self.ark}: the key {key!r} is repeated, empty or holds a space; rename it")
         self._keys.add(key)

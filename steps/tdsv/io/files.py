@@ -3,7 +3,7 @@
 import filecmp
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,14 +25,6 @@ def written_whole(path: Path | str, mode: str = "w", permissions: int | None = N
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def link_if_same(original: Path, copy: Path) -> None:
-    """Replace a copy by a hard link, where the file system allows one."""
-    with suppress(OSError):
-        if filecmp.cmp(original, copy, shallow=False):
-            os.link(original.resolve(), temporary := _temporary(copy))
-            os.replace(temporary, copy)
 
 
 def _temporary(path: Path) -> Path:

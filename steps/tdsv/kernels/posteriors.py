@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tdsv.errors import TdsvError
 from tdsv.kernels import kernel
 from tdsv.kernels.lanes import LANES, Lanes, below, larger, load, lowest_bit, reaching, repeated, store
 from tdsv.kernels.products import BLOCK, multiply, transpose
@@ -118,7 +119,7 @@ def _keep_best(
     # Most components are far from all these frames, and need no exponential.
     near, limit = 0, peak + repeated(log(np.float32(max(NEGLIGIBLE, floor * UNFELT))))
     for first in range(0, len(densities), WORD):
-        found = 0  # as bits, since a load would wait for a store whose place depends on the comparison before
+        found = 0  # a bit for each near component, which is quicker than appending to a list here
         for bit in range(min(WORD, len(densities) - first)):
             found |= (reaching(load(densities, first + bit, column), limit) != 0) << bit
         while found:
@@ -190,6 +191,8 @@ def _best_components(
 def best_gaussians(coefficients: np.ndarray, frames: np.ndarray, floor: float, most: int) -> Kept:
     """`best_components` of coefficients @ powers(frames).T, a tile of frames at a time, which stays in cache."""
     components, terms = coefficients.shape
+    if terms != 1 + 2 * frames.shape[1]:
+        raise TdsvError(f"features of {frames.shape[1]} columns do not fit a mixture of dimension {terms // 2}")
     tiles = np.zeros((terms, TILE), np.float32), np.empty((components + BLOCK, TILE), np.float32)
     frames = np.ascontiguousarray(frames, np.float32)
     return _kept(_best_gaussians, components, len(frames), coefficients, frames, floor, most, *tiles)
