@@ -64,8 +64,10 @@ digits:
     systems:
       encoder: {type: embedding, alignment: forced}
       encoder-words: {type: word-embeddings}
+      encoder-prompt: {type: word-sounds}
     fusions:
       voice: {inputs: [z-mel, z-linear, z-lfcc, encoder, encoder-words]}
+      text: {inputs: [prompt, encoder-prompt]}
 
 passphrase:
   # The coarse front end says which sound a frame is, and the fine one how it was said.

@@ -6,6 +6,7 @@ import subprocess
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import kaldiio
 import numpy as np
@@ -26,7 +27,7 @@ from tdsv.frontend.encoder import MAX_ROWS, ROW_FRAMES, SOUND_COLUMNS, VOICE, En
 from tdsv.frontend.network import BANDS, Network, file_checksum
 from tdsv.io import hub
 from tdsv.systems.base import Enrolled, Probe
-from tdsv.systems.encoder import Embedding, WarpedEmbeddings, WordEmbeddings
+from tdsv.systems.encoder import Embedding, WarpedEmbeddings, WordEmbeddings, WordSounds
 from test_frontend import sound
 
 KINDS = "tdnn", "resnet", "bypass"
@@ -246,6 +247,27 @@ def test_only_a_pooled_model_hears_the_speakers_other_phrases():
 def test_words_are_compared_with_themselves_in_any_order_and_unenrolled_ones_add_nothing():
     tests = [saying(0, words) for words in ((3, 1), (3, 2), (9,))]
     np.testing.assert_allclose(scores(WordEmbeddings(), [saying(0, (1, 3, 5))], tests), [[1, 0.5, 0]], atol=1e-5)
+
+
+def misread(said, prompt):
+    """These words, aligned with another prompt."""
+    utterance = saying(0, said)
+    utterance.supplier["alignment"] = saying(0, prompt).alignment("forced")
+    return utterance
+
+
+def test_one_wrong_word_fails_the_check_of_the_sounds_and_clear_words_earn_little():
+    system, rng = WordSounds(), np.random.default_rng(0)
+    train = [saying(who, rng.permutation(12)[:6]) for who in range(2, 12) for _ in range(4)]
+    system.train(TrainingData(train, 12, alignments={"forced": SimpleNamespace(states=4)}))
+    takes = [saying(0, range(8))]
+    models = system.stack([*map(Enrolled, system.enroll([Enrolment("", takes, takes)]))])
+    right = saying(0, (3, 1, 4, 5)), saying(0, (3, 1, 9, 5))  # the enrolment lacks a 9
+    wrong = misread((3, 1, 4, 5), (3, 1, 2, 5)), misread((3, 1, 4, 5), (1, 3, 4, 5))
+    unsaid = saying(0, (3, 1))
+    unsaid.supplier["alignment"] *= 0
+    scores = system.score(models, [*map(Probe, system.extract([*right, *wrong, unsaid]))])[0, 0]
+    assert scores[:2] == pytest.approx(0.1) and (scores[2:] < -0.1).all()
 
 
 def test_the_warp_tells_the_text_and_the_voice_apart():

@@ -35,6 +35,7 @@ TYPES = {
         "quality": "tdsv.systems.quality:Quality",
         "embedding": "tdsv.systems.encoder:Embedding",
         "word-embeddings": "tdsv.systems.encoder:WordEmbeddings",
+        "word-sounds": "tdsv.systems.encoder:WordSounds",
         "rarity": "tdsv.systems.encoder:Rarity",
         "length": "tdsv.systems.quality:Length",
         "warped-embeddings": "tdsv.systems.encoder:WarpedEmbeddings",

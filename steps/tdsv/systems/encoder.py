@@ -18,6 +18,8 @@ from tdsv.systems.base import Enrolled, Probe, System
 MAX_SPEAKERS, MAX_UTTERANCES = 1000, 6000  # that training samples
 MARGIN = 4  # frames beside the attempt, whose rows still hold its weak sounds
 MAX_ROWS = 1000  # longer speech is thinned, since warping takes the square of its length
+VARIANCE_FLOOR = 0.05  # of the mean variance, in LDA
+MIN_MARGIN, MAX_MARGIN = -0.5, 0.1  # of a word's cosine. Clear words must not make up for an extra one
 
 
 @dataclass
@@ -126,16 +128,65 @@ class WordEmbeddings(EncoderSystem):
         return sums[None] / np.array([max(len(test.matrix), 1) for test in tests], np.float32)
 
     def _parts(self, takes: Sequence[Utterance]) -> np.ndarray:
-        parts, vectors = [], []
-        for take in takes:
-            rows, states = take.features(self.frontend), take.alignment(self.alignment)
-            row = _row_of_frame(len(states), len(rows))
-            kept = (states != 0) & rows[row].any(axis=1)
-            parts.append((states[kept] - 1) // self.states)
-            vectors.append(self._whitened(rows[VOICE])[row[kept]])
-        said, part = np.unique(np.concatenate(parts), return_inverse=True)
-        sums = (part == np.arange(len(said))[:, None]).astype(np.float32) @ np.vstack(vectors)
-        return np.column_stack([said, unit(sums)]).astype(np.float32)
+        aligned = [_aligned_rows(take, self.frontend, self.alignment) for take in takes]
+        return _pooled([(states // self.states, self._whitened(rows[VOICE])[row]) for rows, row, states in aligned])
+
+
+@dataclass
+class WordSounds(System):
+    """Checks a prompt word by word: is each nearer to that word in the enrolment than to any other?
+
+    It compares the two halves of each word, in an LDA space of the encoder's sounds. The score is the worst word's
+    margin. A test's matrix is as in WordEmbeddings, and a model has a row for each word of the vocabulary.
+    """
+
+    normalise: bool = False
+    frontend: str = "encoder"
+    alignment: str = "forced"
+    own_weight: float = setting(0.6, 0, 1)  # of the enrolment's words, against train's
+    states: int = learned()  # of a word
+    projection: np.ndarray = learned()  # (SOUND_COLUMNS, dimension)
+    means: np.ndarray = learned()  # (2 * words, dimension)
+
+    def train(self, training: TrainingData) -> None:
+        self.states = training.alignments[self.alignment].states
+        sample = [self._sounds(item) for item in spread(training.utterances, MAX_UTTERANCES // 4)]
+        halves, sounds = (np.concatenate(column) for column in zip(*sample, strict=True))
+        members = (sounds[halves == half] for half in range(2 * training.vocabulary_size))
+        means = np.array([own.sum(axis=0) / max(len(own), 1) for own in members])
+        variances, axes = np.linalg.eigh(np.cov((sounds - means[halves]).T))
+        whitener = axes / np.sqrt(variances + VARIANCE_FLOOR * variances.mean() + 1e-12)
+        self.projection = (whitener @ np.linalg.svd(means @ whitener, full_matrices=False).Vh.T).astype(np.float32)
+        self.means = unit(means @ self.projection)
+
+    def extract(self, utterances: Sequence[Utterance]) -> list[np.ndarray]:
+        return [self._halves([utterance]) for utterance in utterances]
+
+    def enroll(self, enrolments: Sequence[Enrolment]) -> list[np.ndarray]:
+        own = _by_part([Enrolled(self._halves(item.takes)) for item in enrolments], len(self.means))
+        mixed = self.own_weight * own + (1 - self.own_weight) * self.means
+        return list(unit(mixed.reshape(len(own), len(self.means) // 2, -1)))
+
+    def stack(self, models: Sequence[Enrolled]) -> np.ndarray:
+        return np.stack([model.matrix for model in models])
+
+    def score(self, models: np.ndarray, tests: Sequence[Probe]) -> np.ndarray:
+        worst = []
+        for words in unit(_by_part(tests, len(self.means)).reshape(len(tests), *models.shape[1:])):
+            said = np.flatnonzero(words.any(axis=1))
+            cosines, is_own = models @ words[said].T, np.arange(len(words))[:, None] == said
+            margins = cosines[:, said, range(len(said))] - cosines.max(axis=1, where=~is_own, initial=-1)
+            worst.append(margins.min(axis=1, initial=MAX_MARGIN) if len(said) else np.full(len(models), MIN_MARGIN))
+        return np.stack(worst, axis=1).clip(MIN_MARGIN)[None]
+
+    def _sounds(self, utterance: Utterance) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's half of a word, and its sound less their mean, which is mostly the voice and the channel."""
+        rows, row, states = _aligned_rows(utterance, self.frontend, self.alignment)
+        sounds = rows[SOUND][row]
+        return 2 * states // self.states, sounds - sounds.sum(axis=0) / max(len(sounds), 1)
+
+    def _halves(self, takes: Sequence[Utterance]) -> np.ndarray:
+        return _pooled([(halves, sounds @ self.projection) for halves, sounds in map(self._sounds, takes)])
 
 
 @dataclass
@@ -189,6 +240,22 @@ class WarpedEmbeddings(EncoderSystem):
 
 def _row_of_frame(frames: int, rows: int) -> np.ndarray:
     return np.minimum(np.arange(frames) // ROW_FRAMES, rows - 1)
+
+
+def _aligned_rows(utterance: Utterance, frontend: str, alignment: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The encoder's rows; and the row and the state, from 0, of each encoded frame that lies in a word."""
+    rows, states = utterance.features(frontend), utterance.alignment(alignment)
+    row = _row_of_frame(len(states), len(rows))
+    kept = (states != 0) & rows[row].any(axis=1)
+    return rows, row[kept], states[kept] - 1
+
+
+def _pooled(takes: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """From each frame's part and vector to a row for each part that was said: its number, then a unit vector."""
+    parts, vectors = (np.concatenate(column) for column in zip(*takes, strict=True))
+    said, part = np.unique(parts, return_inverse=True)
+    sums = (part == np.arange(len(said))[:, None]).astype(np.float32) @ vectors
+    return np.column_stack([said, unit(sums)]).astype(np.float32)
 
 
 def _by_part(items: Sequence[Enrolled | Probe], parts: int) -> np.ndarray:
