@@ -19,7 +19,7 @@ from tdsv.data.sets import DataSet
 from tdsv.io.results import read_tsv
 from tdsv.report.evaluation import write_results
 from tdsv.report.scored_set import ScoredSet
-from tdsv.report.summary import closing_table, where
+from tdsv.report.summary import blind_spots, closing_table, where
 
 tied_scores = st.lists(st.integers(-4, 8) | st.floats(-30, 30, width=32), min_size=1, max_size=25)
 
@@ -200,3 +200,8 @@ def test_closing_table_sets_dev_beside_eval_and_drops_only_rows_that_mean_nothin
     assert set(product(dev.scores, CLASSES[1:])) - eers.keys() == {("words", "sly")}
     assert eers["overfit", "sly"] == ["0.00", "50.00"]
     assert "Of women, it misses 0.00% and accepts 100.00% of playback, 0.00% of sly" in text
+
+
+def test_text_checks_are_left_out_where_all_impostors_say_the_right_words():
+    rows = [{"system": name, "versus": "sly", "gender": "all", "eer": "45"} for name in ("text", "prompt", "broken")]
+    assert blind_spots(rows) == [("text", "sly"), ("prompt", "sly")]

@@ -72,17 +72,17 @@ def passphrases(bench: Bench, data: Path, smaller: Path) -> Iterator[Run]:
 
 
 def defaults(bench: Bench, data: Path, smaller: Path, task: str, encoder: Path | None) -> Iterator[Run]:
-    """The encoder runs on the smaller corpus alone, since it takes most of the time."""
-    yield from _two_sizes(bench, data, smaller, task, "default")
+    """In two jobs. The encoder runs on the smaller corpus alone, since it takes most of the time."""
+    yield from _two_sizes(bench, data, smaller, task, "default", "--nj", "2")
     if encoder:
-        options = "--config", "conf/default.yaml"
+        options = "--config", "conf/default.yaml", "--nj", "2"
         without = cost_of(bench, smaller, task, *options)
         cost = cost_of(bench, smaller, task, *options, "--encoder", str(encoder.resolve()))
         yield Run(f"{task}, default.yaml, fewer speakers, encoder", cost, _shares(cost, without))
 
 
-def _two_sizes(bench: Bench, data: Path, smaller: Path, task: str, config: str, *size: str) -> Iterator[Run]:
-    options = "--config", f"conf/{config}.yaml", *size
+def _two_sizes(bench: Bench, data: Path, smaller: Path, task: str, config: str, *more: str) -> Iterator[Run]:
+    options = "--config", f"conf/{config}.yaml", *more
     yield Run(f"{task}, {config}.yaml", full := cost_of(bench, data, task, *options))
     small = cost_of(bench, smaller, task, *options)
     yield Run(f"{task}, {config}.yaml, fewer speakers", small, _shares(small, full))

@@ -6,6 +6,7 @@ from statistics import mean
 Row = Mapping[str, str]
 GENDERS = {"all": "all speakers", "m": "men", "f": "women"}
 NEAR_CHANCE = 40  # an EER, in percent
+TEXT_CHECKS = {"text", "prompt", "encoder-prompt"}
 
 
 def where(rows: Sequence[Row], **values: str) -> list[Row]:
@@ -28,6 +29,8 @@ def blind_spots(rows: Sequence[Row]) -> list[tuple[str, str]]:
         eers.setdefault((row["system"], row["versus"]), []).append(float(row["eer"]))
     blind = [key for key, values in eers.items() if mean(values) >= NEAR_CHANCE]
     working = {system for system, _ in eers.keys() - blind} - {"final"}
+    if all(versus == "sly" for _, versus in eers):  # the checks of the text then have nothing to detect
+        working |= TEXT_CHECKS
     return [(system, versus) for system, versus in blind if system in working]
 
 
