@@ -1,9 +1,9 @@
-"""Audio by its content: plain WAV directly, other uncompressed files and Ogg through libsndfile, and the rest
-through FFmpeg. Each is imported only when a file needs it."""
+"""Audio by its content: plain WAV through Python's `wave`, other uncompressed files and Ogg through libsndfile,
+and the rest through FFmpeg. Each is imported only when a file needs it."""
 
 import io
 import re
-import struct
+import wave
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
@@ -17,7 +17,6 @@ from tdsv.io import containers
 FOR_FFMPEG = re.compile(rb"fLaC|ID3|\xff[\xe0-\xff]|\x1aE\xdf\xa3|....ftyp|#!AMR", re.DOTALL)
 # FFmpeg also knows playlists, through which a recording could make it open other files or addresses.
 DEMUXERS = "flac,mp3,aac,matroska,mov,amr"
-WAV_START = struct.Struct("<4xI4x4sIHHI6xH")  # up to the end of the format chunk, if that comes first
 CODEC_DELAY = 4096  # samples by which a lossy stream may be shorter than its header says
 
 
@@ -38,7 +37,7 @@ def opened(stream: BinaryIO, name: str, max_seconds: float) -> Iterator[Recordin
         yield _by_ffmpeg(stream, name, max_seconds)
         return
     if magic.startswith(b"RIFF") and magic.endswith(b"WAVE"):
-        if recording := _plain_wav(stream, size):
+        if recording := _by_wave(stream, size):
             yield recording
             return
         stream = containers.with_true_length(stream, size, name, max_seconds)
@@ -50,25 +49,21 @@ def opened(stream: BinaryIO, name: str, max_seconds: float) -> Iterator[Recordin
         yield recording
 
 
-def _plain_wav(stream: BinaryIO, size: int) -> Recording | None:
-    """16-bit samples that end where the file ends. This usual case costs a fraction of libsndfile's time."""
+def _by_wave(stream: BinaryIO, size: int) -> Recording | None:
+    """16-bit samples that end where the file ends. This usual case costs a third of libsndfile's time."""
     stream.seek(0)
-    if len(header := stream.read(WAV_START.size)) < WAV_START.size:
+    try:
+        wav = wave.Wave_read(stream)
+    except (wave.Error, EOFError, RuntimeError):
         return None
-    total, chunk, length, encoding, channels, rate, bits = WAV_START.unpack(header)
-    if (8 + total, chunk, encoding, bits) != (size, b"fmt ", 1, 16) or not channels or length < 16:
+    channels, width, rate, frames, *_ = wav.getparams()
+    end = stream.tell() + 2 * channels * frames
+    stream.seek(4)
+    if width != 2 or not end == size == 8 + int.from_bytes(stream.read(4), "little"):
         return None
-    start = 20
-    while chunk != b"data":  # each chunk is a name, a length, and that many bytes, padded to an even number
-        start = stream.seek(start + length + length % 2) + 8
-        if start > size:
-            return None
-        chunk, length = struct.unpack("<4sI", stream.read(8))
-    frames = length // (2 * channels)
-    if start + 2 * channels * frames != size:
-        return None
+    wav.rewind()
     return Recording(
-        rate, channels, frames, lambda: np.frombuffer(stream.read(size - start), "<i2").reshape(-1, channels)
+        rate, channels, frames, lambda: np.frombuffer(wav.readframes(frames), np.int16).reshape(-1, channels)
     )
 
 

@@ -17,7 +17,7 @@ def written_whole(path: Path | str, mode: str = "w", permissions: int | None = N
     """Open a file ("w" for UTF-8 text, or "wb") that takes its name only once all of it is written."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = _temporary(path)
+    temporary = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.tmp")
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if permissions is None else permissions)
     try:
         with open(descriptor, mode, BUFFER_BYTES, encoding=None if "b" in mode else "utf-8") as stream:
@@ -25,10 +25,6 @@ def written_whole(path: Path | str, mode: str = "w", permissions: int | None = N
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def _temporary(path: Path) -> Path:
-    return path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.tmp")
 
 
 def locate(name: str, table: Path, start: str = ".") -> str:
